@@ -1,0 +1,73 @@
+# Questions about one article tend to break together, so they share a cluster.
+- {id: returns-1, cluster: returns, question: "How long do I have to return something?", expected: 30 days}
+- {id: returns-2, cluster: returns, question: "Do you take returns?", expected: 30 days}
+- {id: returns-3, cluster: returns, question: "Can unopened items be returned?", expected: 30 days}
+- {id: warranty-1, cluster: warranty, question: "How long is the warranty?", expected: two years}
+- {id: warranty-2, cluster: warranty, question: "Are defects covered?", expected: two years}
+- {id: warranty-3, cluster: warranty, question: "What if it develops a fault?", expected: two years}
+- {id: postage-1, cluster: postage, question: "How much is postage?", expected: 4 euros}
+- {id: postage-2, cluster: postage, question: "What does it cost to post?", expected: 4 euros}
+- {id: postage-3, cluster: postage, question: "How much must I spend for free delivery?", expected: 4 euros}
+- {id: abroad-1, cluster: abroad, question: "Do you ship abroad?", expected: Europe}
+- {id: abroad-2, cluster: abroad, question: "Who handles customs?", expected: Europe}
+- {id: abroad-3, cluster: abroad, question: "Can you send things to Norway?", expected: Europe}
+- {id: hours-1, cluster: hours, question: "What are your hours?", expected: closes at 18}
+- {id: hours-2, cluster: hours, question: "Are you open on Saturday?", expected: closes at 18}
+- {id: hours-3, cluster: hours, question: "What time is closing?", expected: closes at 18}
+- {id: payment-1, cluster: payment, question: "Can I pay by cheque?", expected: Visa}
+- {id: payment-2, cluster: payment, question: "Do you take Mastercard?", expected: Visa}
+- {id: payment-3, cluster: payment, question: "Are transfers accepted?", expected: Visa}
+- {id: vouchers-1, cluster: vouchers, question: "How long is a voucher valid?", expected: 12 months}
+- {id: vouchers-2, cluster: vouchers, question: "Do vouchers run out?", expected: 12 months}
+- {id: vouchers-3, cluster: vouchers, question: "Has my gift card expired?", expected: 12 months}
+- {id: wrapping-1, cluster: wrapping, question: "Do you offer wrapping?", expected: ribbon}
+- {id: wrapping-2, cluster: wrapping, question: "Can you add a ribbon?", expected: ribbon}
+- {id: wrapping-3, cluster: wrapping, question: "Can presents come with notes?", expected: ribbon}
+- {id: students-1, cluster: students, question: "Is there a student discount?", expected: 10 percent}
+- {id: students-2, cluster: students, question: "Do teachers save anything?", expected: 10 percent}
+- {id: students-3, cluster: students, question: "Any deals for students?", expected: 10 percent}
+- {id: loyalty-1, cluster: loyalty, question: "How does the loyalty scheme work?", expected: one point}
+- {id: loyalty-2, cluster: loyalty, question: "How do I redeem what I have saved?", expected: one point}
+- {id: loyalty-3, cluster: loyalty, question: "What are points worth?", expected: one point}
+- {id: recycling-1, cluster: recycling, question: "Can I recycle a battery?", expected: recycle}
+- {id: recycling-2, cluster: recycling, question: "Do you take old appliances?", expected: recycle}
+- {id: recycling-3, cluster: recycling, question: "What should I do with dead cables?", expected: recycle}
+- {id: assembly-1, cluster: assembly, question: "Can you assemble a wardrobe?", expected: fitter}
+- {id: assembly-2, cluster: assembly, question: "Do you offer furniture assembly?", expected: fitter}
+- {id: assembly-3, cluster: assembly, question: "Can I have it installed?", expected: fitter}
+- {id: washing-1, cluster: washing, question: "How do I wash wool?", expected: cold}
+- {id: washing-2, cluster: washing, question: "Can I bleach this jumper?", expected: cold}
+- {id: washing-3, cluster: washing, question: "Is ironing safe?", expected: cold}
+- {id: repairs-1, cluster: repairs, question: "Can you repair a zip?", expected: workshop}
+- {id: repairs-2, cluster: repairs, question: "Do you do repairs?", expected: workshop}
+- {id: repairs-3, cluster: repairs, question: "Can my heels be fixed?", expected: workshop}
+- {id: newsletter-1, cluster: newsletter, question: "How do I unsubscribe?", expected: link}
+- {id: newsletter-2, cluster: newsletter, question: "Is there a newsletter?", expected: link}
+- {id: newsletter-3, cluster: newsletter, question: "I get too many emails.", expected: link}
+- {id: privacy-1, cluster: privacy, question: "Do you sell my data?", expected: never share}
+- {id: privacy-2, cluster: privacy, question: "What is your privacy stance?", expected: never share}
+- {id: privacy-3, cluster: privacy, question: "Can my details be deleted?", expected: never share}
+- {id: price-match-1, cluster: price_match, question: "Do you price match?", expected: 14 days}
+- {id: price-match-2, cluster: price_match, question: "I saw it cheaper elsewhere.", expected: 14 days}
+- {id: price-match-3, cluster: price_match, question: "Will you beat competitors?", expected: 14 days}
+- {id: parking-1, cluster: parking, question: "Is there parking?", expected: garage}
+- {id: parking-2, cluster: parking, question: "Can I leave my car nearby?", expected: garage}
+- {id: parking-3, cluster: parking, question: "Is there a rack for bikes?", expected: garage}
+- {id: pets-1, cluster: pets, question: "Can I bring my dog?", expected: lead}
+- {id: pets-2, cluster: pets, question: "Are pets allowed?", expected: lead}
+- {id: pets-3, cluster: pets, question: "May my puppy come inside?", expected: lead}
+- {id: jobs-1, cluster: jobs, question: "How do I apply for a job?", expected: careers}
+- {id: jobs-2, cluster: jobs, question: "Is there a vacancy?", expected: careers}
+- {id: jobs-3, cluster: jobs, question: "Do you offer internships?", expected: careers}
+- {id: wholesale-1, cluster: wholesale, question: "Do you sell in bulk?", expected: wholesale}
+- {id: wholesale-2, cluster: wholesale, question: "Can my business buy wholesale?", expected: wholesale}
+- {id: wholesale-3, cluster: wholesale, question: "Do you supply schools?", expected: wholesale}
+- {id: engraving-1, cluster: engraving, question: "Can you engrave a ring?", expected: engrave}
+- {id: engraving-2, cluster: engraving, question: "How long does engraving take?", expected: engrave}
+- {id: engraving-3, cluster: engraving, question: "Can you add my initials?", expected: engrave}
+- {id: rental-1, cluster: rental, question: "Can I hire a drill?", expected: weekend}
+- {id: rental-2, cluster: rental, question: "Do you offer rental?", expected: weekend}
+- {id: rental-3, cluster: rental, question: "Is renting possible?", expected: weekend}
+- {id: accessibility-1, cluster: accessibility, question: "Is there a wheelchair entrance?", expected: ramp}
+- {id: accessibility-2, cluster: accessibility, question: "Do you have a lift?", expected: ramp}
+- {id: accessibility-3, cluster: accessibility, question: "Is the building step-free?", expected: ramp}
