@@ -1,0 +1,74 @@
+"""The `evalgate` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from ..errors import InputError
+
+USAGE_ERROR = 4
+INTERNAL_ERROR = 3
+NOT_JUDGED = 2
+
+# Each is a module here with `EXAMPLE`, `add_arguments` and `run`, imported only when it is used.
+COMMANDS = {
+    "compare": "judge a candidate against a baseline, from files or logged runs",
+    "promote": "make a finished run the baseline, with no new model calls",
+    "runs": "list the runs in the log",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # argparse exits with 2, which here means "could not be judged".
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # No step gains from threads, and starting them takes as long as a small decision.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except InputError as error:
+        from ..reports.layout import Line
+
+        print(Line(f"evalgate: {error}").for_stream(sys.stderr), file=sys.stderr)
+        return USAGE_ERROR
+    except KeyboardInterrupt:
+        return NOT_JUDGED
+    except Exception:
+        # Python would exit with 1, which here means "blocked".
+        sys.excepthook(*sys.exc_info())
+        return INTERNAL_ERROR
+
+
+def _dispatch(arguments: list[str]) -> int:
+    parser = _Parser(
+        prog="evalgate",
+        description="A release gate for LLM evals.",
+        epilog="Exit codes: 0 ship, 1 blocked, 2 could not be judged, 4 bad input.",
+    )
+    if arguments == ["--version"]:
+        from importlib.metadata import version
+
+        print(version("pytest-evalgate"))
+        return 0
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        if arguments[:1] == [name]:
+            module = import_module(f".{name}", __name__)
+            module.add_arguments(command)
+            command.epilog = f"Example:\n  {module.EXAMPLE}"
+            return int(module.run(command.parse_intermixed_args(arguments[1:])))
+    parser.parse_args(arguments)
+    return USAGE_ERROR

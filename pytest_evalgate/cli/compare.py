@@ -1,0 +1,53 @@
+"""evalgate compare"""
+
+import argparse
+
+from ..gate.decide import decide, with_look_recorded
+from ..gate.scope import Scope
+from ..reports.files import DECISION_FORMATS, check_report_paths, publish
+from ..reports.terminal import decision_lines
+from . import console
+from .inputs import RUN_HELP, Inputs, add_input_arguments, add_label_argument, add_report_argument
+
+EXAMPLE = "evalgate compare evalgate-baseline.jsonl shard-1.jsonl shard-2.jsonl --report gate.html"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("baseline", metavar="BASELINE", help=RUN_HELP)
+    parser.add_argument(
+        "candidates", metavar="CANDIDATE", nargs="+", help="several are shards of one run"
+    )
+    add_input_arguments(parser)
+    add_report_argument(parser, DECISION_FORMATS)
+    add_label_argument(parser)
+    for option, purpose in {
+        "--only": "judge only this category, as a partial gate",
+        "--accept": "let an intended change in this category through",
+    }.items():
+        parser.add_argument(option, action="append", default=[], metavar="CATEGORY", help=purpose)
+    parser.add_argument(
+        "--holdout", action="store_true", help="judge the holdout, and log the look"
+    )
+    parser.add_argument(
+        "--show-outputs",
+        action="store_true",
+        help="put failure messages and recorded text in Markdown and annotations",
+    )
+    parser.add_argument("-v", "--verbose", action="store_true", help="list every broken case")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    inputs = Inputs(arguments)
+    sources = [arguments.baseline, *arguments.candidates]
+    check_report_paths(arguments.report, inputs.files(sources))
+    baseline, *shards = inputs.one_each(sources)
+    candidate = inputs.merged(shards)
+    scope = Scope(tuple(arguments.only), tuple(arguments.accept), arguments.holdout)
+    scope.check_categories(inputs.check_categories([baseline, candidate]))
+
+    full_baseline = inputs.log.full_run(baseline)
+    decision = decide(baseline, candidate, inputs.policy, scope, full_baseline=full_baseline)
+    decision = with_look_recorded(decision, baseline)
+    console.show(decision_lines(decision, console.width(), verbose=arguments.verbose))
+    console.write(publish(decision, arguments.report, outputs=arguments.show_outputs))
+    return decision.exit_code

@@ -1,0 +1,101 @@
+"""The options that every command shares: the policy, and how runs are found and read."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from ..policy.loading import find_policy
+from ..policy.model import POLICY_NAME, Policy
+from ..runs.log import LOG_NAME, Log
+from ..runs.provenance import grader_digests, parse_labels
+from ..runs.run import Run
+from ..runs.shards import merge_shards
+from ..runs.sources import read_run, read_runs
+from .console import reading_progress
+
+RUN_HELP = "a file, FILE@RUN_ID for one run of several in a table, a logged run's id, or `latest`"
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--policy", type=Path, metavar="FILE", help=f"default: the nearest {POLICY_NAME}"
+    )
+
+
+def add_label_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--label",
+        action="append",
+        default=[],
+        metavar="K=V",
+        help="label results from a table or another tool, as in grader=v2",
+    )
+
+
+def add_report_argument(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
+    parser.add_argument(
+        "--report",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help=f"also write a report ({', '.join(formats)}); repeatable",
+    )
+
+
+def project_root() -> Path:
+    """The nearest folder with a policy or a log, within the repository; else the current one."""
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if (folder / POLICY_NAME).exists() or (folder / LOG_NAME).is_dir():
+            return Path(os.path.relpath(folder))
+        if (folder / ".git").exists():
+            break
+    return Path()
+
+
+@dataclass
+class Inputs:
+    arguments: argparse.Namespace
+
+    @cached_property
+    def log(self) -> Log:
+        return Log.under(project_root())
+
+    @cached_property
+    def policy(self) -> Policy:
+        return find_policy(project_root(), self.arguments.policy)
+
+    def files(self, sources: Sequence[str]) -> list[Path | None]:
+        """What a report must not overwrite."""
+        named = [Path(part) for source in sources for part in (source, source.rpartition("@")[0])]
+        return [*named, self.policy.file, self.policy.baseline_path]
+
+    def one_each(self, sources: Sequence[str]) -> list[Run]:
+        with reading_progress(sources):
+            return [read_run(source, self.log) for source in sources]
+
+    def every_run(self, sources: Sequence[str]) -> list[Run]:
+        """A table with several `run_id`s gives them all."""
+        with reading_progress(sources):
+            return [run for source in sources for run in read_runs(source, self.log)]
+
+    def merged(self, shards: Sequence[Run]) -> Run:
+        """One run. Imported results have no header of their own, so they get today's."""
+        run = merge_shards(shards)
+        labels = run.header.labels | parse_labels(self.arguments.label)
+        header = msgspec.structs.replace(run.header, labels=labels)
+        if header.purpose == "imported":
+            digests = grader_digests(self.policy.folder, self.policy.grader_files)
+            header = msgspec.structs.replace(header, grader_files=digests)
+        return run if header == run.header else replace(run, header=header)
+
+    def check_categories(self, runs: Sequence[Run]) -> set[str]:
+        known = {name for run in runs for name in run.categories.used()}
+        self.policy.check_categories(known)
+        return known

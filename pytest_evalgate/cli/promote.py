@@ -1,0 +1,46 @@
+"""evalgate promote"""
+
+import argparse
+from pathlib import Path
+
+from ..errors import InputError
+from ..gate.update import UnfitRun, update_baseline
+from ..reports.layout import paragraph
+from ..reports.update import update_lines
+from ..runs.sources import LATEST
+from . import NOT_JUDGED, console
+from .inputs import RUN_HELP, Inputs, add_input_arguments, add_label_argument
+
+EXAMPLE = "evalgate promote latest --new-only"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs", metavar="RUN", nargs="*", help=f"{RUN_HELP} (the default); several are shards"
+    )
+    add_input_arguments(parser)
+    add_label_argument(parser)
+    parser.add_argument("--baseline", type=Path, metavar="FILE", help="default: the policy's")
+    parser.add_argument("--new-only", action="store_true", help="add new cases; change no others")
+    parser.add_argument("--prune", action="store_true", help="remove cases that no longer exist")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    inputs = Inputs(arguments)
+    path = arguments.baseline or inputs.policy.baseline_path
+    if not (arguments.runs or inputs.log.headers()):
+        raise InputError(
+            "the log has no run to promote. Name a file, or run pytest --evalgate-update."
+        )
+    promoted = inputs.merged(inputs.one_each(arguments.runs or [LATEST]))
+    try:
+        update = update_baseline(
+            path, promoted, inputs.policy, new_only=arguments.new_only, prune=arguments.prune
+        )
+    except UnfitRun as reason:
+        console.show(paragraph(f"The baseline is unchanged. {reason}", console.width(), "bad"))
+        return NOT_JUDGED
+    if not arguments.new_only:
+        inputs.log.keep(promoted)
+    console.show(update_lines(update, str(path), console.width(), "--prune"))
+    return 0

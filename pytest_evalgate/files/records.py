@@ -1,0 +1,143 @@
+"""The rows of a CSV or JSON Lines file, a block at a time."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ..errors import InputError, quoted
+from . import limits
+from .reading import Chunk, parse_json, read_chunks
+from .spelling import keyword
+
+_SEPARATORS = ",;\t|"
+_ROWS_TO_FIND_HEADER = 30
+_ROWS_PER_BLOCK = 20_000
+_decode_objects = msgspec.json.Decoder(dict).decode_lines
+
+
+class Objects(NamedTuple):
+    rows: list[dict[str, Any]]
+    lines: Sequence[int]
+
+
+class Cells(NamedTuple):
+    """Rows with one cell for each of `names`, which are in their plain form."""
+
+    names: list[str]
+    rows: list[list[str]]
+    lines: Sequence[int]
+
+
+def json_lines(path: Path, most_bytes: int = limits.FILE_BYTES) -> Iterator[Objects]:
+    for chunk in read_chunks(path, most_bytes):
+        try:
+            rows = _decode_objects(chunk.text)
+        except (msgspec.DecodeError, RecursionError):
+            rows = []
+        if rows and len(rows) == chunk.text.count("\n"):
+            yield Objects(rows, range(chunk.first_line, chunk.first_line + len(rows)))
+        else:
+            yield _line_by_line(path, chunk)
+
+
+def _line_by_line(path: Path, chunk: Chunk) -> Objects:
+    rows, lines = [], []
+    for number, line in chunk.numbered_lines():
+        if not line.lstrip().startswith("{"):
+            found = "a JSON array" if line.lstrip().startswith("[") else quoted(line, 40)
+            message = f"expected one JSON object on each line, found {found}."
+            fix = "Name the file .json." if "array" in found else "Remove the line."
+            raise InputError.at(path, number, f"{message} {fix}")
+        rows.append(parse_json(line, path, number))
+        lines.append(number)
+    return Objects(rows, lines)
+
+
+def csv_cells(
+    path: Path, known_names: Collection[str], most_bytes: int = limits.FILE_BYTES
+) -> Iterator[Cells]:
+    """`known_names` help to find the header below a title, and with it the separator."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
+    chunks = read_chunks(path, most_bytes)
+    first = next(chunks, Chunk(1, ""))
+    separator, above = _find_header(path, first.text, known_names)
+    lines = chain.from_iterable(io.StringIO(chunk.text) for chunk in chain([first], chunks))
+    reader = _reader(islice(lines, above, None), separator, strict=True)
+    try:
+        names = [keyword(cell) for cell in next(reader)]
+        _check_names(path, above + 1, names)
+        rows, numbers, width = [], [], len(names)
+        for row in reader:
+            if len(row) != width or not row[0].strip():
+                if not "".join(row).strip():
+                    continue
+                row = _fitted(path, above + reader.line_num, row, width)
+            rows.append(row)
+            numbers.append(above + reader.line_num)
+            if len(rows) == _ROWS_PER_BLOCK:
+                yield Cells(names, rows, numbers)
+                rows, numbers = [], []
+        yield Cells(names, rows, numbers)
+    except csv.Error as error:
+        message = f"it is not valid CSV ({error}). Look for an unmatched quote at or above it."
+        raise InputError.at(path, above + reader.line_num, message) from None
+
+
+def _reader(lines: Iterator[str], separator: str, *, strict: bool) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _find_header(path: Path, text: str, known_names: Collection[str]) -> tuple[str, int]:
+    """The separator, and the number of lines above the header."""
+    candidates = []
+    for separator in _SEPARATORS:
+        reader = _reader(io.StringIO(text.replace("\0", " ")), separator, strict=False)
+        rows, above = [], 0
+        try:
+            for row in islice(reader, _ROWS_TO_FIND_HEADER):
+                if filled := [
+                    keyword(cell[:100]) for cell in row[: limits.COLUMNS] if cell.strip()
+                ]:
+                    rows.append((above, len(row), filled))
+                above = reader.line_num
+        except csv.Error:
+            continue
+        rows = [row for row in rows if not row[2][0].startswith("sep=")]
+        widths = Counter(width for _, width, _ in rows)
+        for position, (above, width, filled) in enumerate(rows):
+            known = len(set(filled).intersection(known_names))
+            # Without a known name, a header is the first full row of the table's usual width.
+            usual = widths[width] * 2 > len(rows) or position == 0 == len(rows) - 1
+            fit = (known, usual, len(filled) if usual else 0, -above)
+            candidates.append((fit, separator, above))
+    if not candidates:
+        raise InputError.at(path, None, "it is empty. Check the step that wrote it.")
+    return max(candidates, key=lambda candidate: candidate[0])[1:]
+
+
+def _check_names(path: Path, line: int, names: list[str]) -> None:
+    if len(names) > limits.COLUMNS:
+        message = f"it has more than the limit of {limits.COLUMNS:,} columns. Remove some."
+        raise InputError.at(path, line, message)
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            raise InputError.at(path, line, f"two columns are named {quoted(name)}. Rename one.")
+
+
+def _fitted(path: Path, line: int, row: list[str], width: int) -> list[str]:
+    if "".join(row[width:]).strip():
+        message = f"the row has {len(row)} cells and the header {width}."
+        raise InputError.at(path, line, f"{message} Put quotes around text that holds a separator.")
+    if row[0].startswith("```"):
+        raise InputError.at(path, line, "the table is in a ``` code fence. Remove the fence.")
+    return row[:width] + [""] * (width - len(row))
+
+
+def is_totals_row(name: object) -> bool:
+    return isinstance(name, str) and keyword(name).rstrip(":") in ("total", "totals", "grand_total")

@@ -1,0 +1,107 @@
+"""YAML as a tree of nodes, which know their lines and their text as it was typed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..errors import InputError, quoted
+from . import limits
+from .reading import read_text, too_deep
+
+_Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+def line_of(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def read_yaml(path: Path, most_bytes: int) -> yaml.Node | None:
+    text = read_text(path, most_bytes)
+    with _explained(path, text):
+        _check_limits(path, text)
+        root: yaml.Node | None = yaml.compose(text, _Loader)
+        if root is not None:
+            _resolve_keys(path, root, set())
+    return root
+
+
+def to_python(path: Path, node: yaml.Node) -> Any:
+    try:
+        return yaml.constructor.SafeConstructor().construct_document(node)
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+        cause = getattr(error, "problem", error)
+        message = f"a value can't be read ({cause}). Put it in quotes."
+        raise InputError.at(path, line_of(node), message) from None
+
+
+@contextmanager
+def _explained(path: Path, text: str) -> Iterator[None]:
+    try:
+        yield
+    except yaml.MarkedYAMLError as error:
+        lines = text.split("\n")
+        number = min(error.problem_mark.line, len(lines) - 1) if error.problem_mark else 0
+        fix = "Check the indentation, and put quotes around text that holds * : or #."
+        if "\t" in lines[number]:
+            fix = "Indent with spaces, not tabs."
+        elif text.lstrip().startswith("```"):
+            fix = "Remove the ``` code fence."
+        message = f"it is not valid YAML ({error.problem}). {fix}"
+        raise InputError.at(path, number + 1, message) from None
+    except yaml.YAMLError:
+        raise InputError.at(path, None, "it holds a control character. Remove it.") from None
+
+
+def _check_limits(path: Path, text: str) -> None:
+    """Measure the document from its events, before anything is built or expanded."""
+    values = from_aliases = 0
+    anchored: dict[str | None, int] = {}
+    unfinished: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        line = event.start_mark.line + 1 if event.start_mark else None
+        if isinstance(event, yaml.CollectionStartEvent):
+            unfinished.append((event.anchor, values))
+            # An alias inside its own anchor would expand without end.
+            anchored[event.anchor] = limits.YAML_ALIAS_VALUES + 1
+            values += 1
+            if len(unfinished) > limits.NESTING:
+                raise too_deep(path, line)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unfinished.pop()
+            anchored[anchor] = values - before
+        elif isinstance(event, yaml.ScalarEvent):
+            anchored[event.anchor] = size = 1 + len(event.value) // 100
+            values += size
+        elif isinstance(event, yaml.AliasEvent):
+            values += anchored.get(event.anchor, 0)
+            from_aliases += anchored.get(event.anchor, 0)
+            if from_aliases > limits.YAML_ALIAS_VALUES:
+                message = f"aliases expand past the limit of {limits.YAML_ALIAS_VALUES:,} values."
+                raise InputError.at(path, line, f"{message} Write the values out.")
+
+
+def _resolve_keys(path: Path, node: yaml.Node, done: set[int]) -> None:
+    """Refuse a repeated key, which YAML readers would let the later one win; apply `<<`."""
+    if isinstance(node, yaml.ScalarNode) or id(node) in done:
+        return
+    done.add(id(node))
+    if isinstance(node, yaml.SequenceNode):
+        for child in node.value:
+            _resolve_keys(path, child, done)
+        return
+    seen: dict[str, int] = {}
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise InputError.at(path, line_of(key), "a key must be plain text. Put it in quotes.")
+        if key.value in seen and key.tag != _MERGE:
+            message = f"{quoted(key.value)} is repeated from line {seen[key.value]}. Keep one."
+            raise InputError.at(path, line_of(key), message)
+        seen[key.value] = line_of(key)
+        _resolve_keys(path, value, done)
+    assert isinstance(node, yaml.MappingNode)
+    yaml.constructor.SafeConstructor().flatten_mapping(node)
+    node.value = list({key.value: (key, value) for key, value in node.value}.values())

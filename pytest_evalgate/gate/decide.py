@@ -1,0 +1,145 @@
+"""A baseline, a candidate and a policy in; a decision out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import InputError
+from ..policy.model import Policy
+from ..runs.ledger import LEDGER_NAME, record_look
+from ..runs.provenance import GRADER_LABEL
+from ..runs.records import Header
+from ..runs.run import Run
+from ..runs.shards import problems_of
+from .decision import Decision, LabelChange, Result
+from .evidence import Evidence, moves
+from .family import NO_CASES, Family, pair_runs
+from .figures import result_of
+from .recorded import Numbers, cached_repeats
+from .rule import Judgement, Status, judge
+from .scope import Scope
+
+NO_ANSWERS = "No eval gave an answer, so nothing was judged."
+
+
+def decide(
+    baseline: Run,
+    candidate: Run,
+    policy: Policy | None = None,
+    scope: Scope | None = None,
+    *,
+    full_baseline: Run | None = None,
+) -> Decision:
+    """`full_baseline` is the run that the baseline came from, for its recorded values."""
+    policy, scope = policy or Policy(), scope or Scope()
+    check_baseline(baseline, scope)
+    pairing = pair_runs(baseline, candidate, policy, holdout=scope.holdout)
+    family = Family.of(pairing, policy, scope)
+    grader_changes = changed_graders(baseline.header, candidate.header)
+    evidence = Evidence(pairing, full_baseline or pairing.baseline)
+    recorded = evidence.full_baseline if any(pairing.candidate.details) else None
+    numbers = Numbers(pairing, recorded, evidence.in_full_baseline) if recorded else None
+
+    def result(judgement: Judgement) -> Result:
+        if grader_changes:
+            judgement = replace(judgement, status=Status.INCOMPLETE)
+        return result_of(judgement, accepted=scope.accepts(judgement.finding.member.name))
+
+    def with_cases(found: Result) -> Result:
+        cases, new = family.cases[found.name], pairing.new.get(found.name, NO_CASES)
+        must_pass = found.settings.rule == "must_pass"
+        found = replace(
+            found,
+            new=len(new),
+            gaps=evidence.gaps(cases, new if must_pass else NO_CASES, anonymous=scope.holdout),
+            numbers=numbers.changes(cases, policy.confidence) if numbers else (),
+        )
+        if scope.holdout:
+            return found
+        broken, fixed = evidence.changed(cases)
+        broken = evidence.wrong(found.name, cases) if must_pass else broken
+        return replace(found, broken_cases=broken, fixed_cases=fixed)
+
+    judgements = judge(family.members, policy)
+    categories = [
+        with_cases(result(judgement))
+        for judgement in judgements[: len(family.categories)]
+        if judgement.finding.member.name in family.cases
+    ]
+    (total,) = judge([family.total], replace(policy, correction="bonferroni"))
+    judged = pairing.candidate
+    problems = problems_of(candidate)
+    if not (categories and judged.answered.any()) and not problems:
+        problems = (NO_ANSWERS,)
+    return Decision(
+        policy=policy,
+        scope=scope,
+        baseline=baseline.header,
+        candidate=candidate.header,
+        categories=tuple(categories),
+        total=replace(result(total), accepted=False, new=sum(map(len, pairing.new.values()))),
+        overall=result(judgements[-1]) if family.overall and len(family.overall.paired) else None,
+        suite_categories=len(family.categories),
+        samples_run=int(np.count_nonzero(judged.with_outcome("pass", "fail", "error"))),
+        samples_planned=max(len(judged), int(judged.repeats[judged.cases.first_rows].sum())),
+        problems=problems,
+        grader_changes=grader_changes,
+        label_changes=_changed_labels(baseline.header, candidate.header),
+        new_categories=tuple(
+            (name, len(cases))
+            for name, cases in sorted(pairing.new.items())
+            if name not in pairing.groups and name not in family.cases
+        ),
+        moves=() if scope.holdout else moves(pairing),
+        cached_repeats=cached_repeats(judged),
+    )
+
+
+def with_look_recorded(decision: Decision, baseline: Run) -> Decision:
+    """Write a look at the holdout to the ledger, and note the looks before it."""
+    if not decision.scope.holdout or not decision.total.paired:
+        return decision
+    holdout = baseline.split(holdout=True)
+    keys = holdout.take(holdout.categories.where(decision.scope.judges)).keys
+    earlier = record_look(decision.policy.folder / LEDGER_NAME, decision.candidate, keys)
+    return replace(decision, earlier_looks=tuple(earlier))
+
+
+def check_baseline(baseline: Run, scope: Scope) -> None:
+    if baseline.end is None:
+        raise InputError(
+            f"{baseline.source}: it is cut off, so it can't serve as a baseline. "
+            "Restore it from git, or use a run that finished."
+        )
+    if baseline.stopped_early:
+        raise InputError(
+            f"{baseline.source}: it stopped early, so it can't serve as a baseline. "
+            "Use a run without --evalgate-early-stop."
+        )
+    if not baseline.split(holdout=scope.holdout).answered.any():
+        which = "in the holdout" if scope.holdout else "outside the holdout"
+        fix = "Mark cases with `split: holdout`, then run" if scope.holdout else "Run"
+        where = which if scope.holdout or baseline.answered.any() else "at all"
+        raise InputError(
+            f"{baseline.source}: the baseline has no answered case {where}. "
+            f"{fix} `pytest --evalgate-update`."
+        )
+
+
+def changed_graders(baseline: Header, candidate: Header) -> tuple[str, ...]:
+    if baseline.purpose == "imported":  # a table doesn't say what graded it
+        return ()
+    before, after = baseline.grader_files, candidate.grader_files
+    changes = [name for name in sorted({*before, *after}) if before.get(name) != after.get(name)]
+    if baseline.labels.get(GRADER_LABEL) != candidate.labels.get(GRADER_LABEL):
+        changes.insert(0, f"the label `{GRADER_LABEL}`")
+    return tuple(changes)
+
+
+def _changed_labels(baseline: Header, candidate: Header) -> tuple[LabelChange, ...]:
+    before, after = baseline.labels, candidate.labels
+    return tuple(
+        LabelChange(name, before.get(name), after.get(name))
+        for name in sorted({*before, *after})
+        if before.get(name) != after.get(name)
+    )

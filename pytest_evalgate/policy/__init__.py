@@ -1,0 +1,1 @@
+"""From gate.yaml to a frozen Policy."""

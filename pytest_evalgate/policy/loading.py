@@ -1,0 +1,153 @@
+"""Reading and validating gate.yaml."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+
+from ..errors import InputError, quoted, suggestion
+from ..files import limits
+from ..files.spelling import keyword, name_text
+from ..files.yaml_nodes import line_of, read_yaml
+from . import model, values
+from .model import POLICY_NAME, Override, Policy, Settings
+
+Parser = Callable[[yaml.Node], Any]
+
+
+def find_policy(folder: Path, given: Path | None = None) -> Policy:
+    """The policy that was given, else the one in `folder`, else the defaults."""
+    if given is not None:
+        return load_policy(given)
+    if (folder / POLICY_NAME).exists():
+        return load_policy(folder / POLICY_NAME)
+    # Falling back to the defaults here would quietly change every severity and margin.
+    for near_miss in ("gate.yml", "Gate.yaml", "gate.YAML"):
+        if (folder / near_miss).exists():
+            raise InputError.at(folder / near_miss, None, f"rename it to {POLICY_NAME}.")
+    return Policy(folder=folder)
+
+
+def load_policy(path: str | Path) -> Policy:
+    path = Path(path)
+    root = read_yaml(path, limits.POLICY_BYTES)
+    found = _Reader(path).policy(root) if root is not None else {}
+    defaults = Settings(**found.pop("defaults", {}))
+    if "overall" in found:
+        pooled = Settings(margin=defaults.margin, underpowered=defaults.underpowered)
+        found["overall"] = replace(pooled, **found["overall"])
+    return Policy(folder=path.parent, file=path, defaults=defaults, **found)
+
+
+def _is_empty(node: yaml.Node) -> bool:
+    return node.tag == "tag:yaml.org,2002:null"
+
+
+def _text(node: yaml.Node) -> str:
+    if _is_empty(node):
+        raise ValueError("it has no value. Give it one, or remove the line.")
+    if not isinstance(node, yaml.ScalarNode) or "\0" in node.value:
+        raise ValueError("expected a single value. Check the indentation and the brackets.")
+    return str(node.value).strip()
+
+
+def _texts(node: yaml.Node) -> tuple[str, ...]:
+    if isinstance(node, yaml.SequenceNode):
+        return tuple(map(_text, node.value))
+    return () if _is_empty(node) else (_text(node),)
+
+
+def _one_of(literal: Any) -> Parser:
+    return lambda node: values.choice(_text(node), get_args(literal))
+
+
+def _between(low: float, high: float) -> Parser:
+    return lambda node: values.share_between(_text(node), low, high)
+
+
+def _errors(node: yaml.Node) -> str | tuple[str, ...]:
+    if isinstance(node, yaml.SequenceNode):
+        return tuple(map(values.exception_name, _texts(node)))
+    try:
+        return values.choice(_text(node), ("missing", "fail"))
+    except ValueError as error:
+        raise ValueError(f"{error} Exception types go in a list: [KeyError].") from None
+
+
+_SETTINGS: dict[str, Parser] = {
+    "severity": _one_of(model.Severity),
+    "margin": lambda node: values.share(_text(node)),
+    "rule": _one_of(model.Rule),
+    "underpowered": _one_of(model.Underpowered),
+    "repeats": lambda node: values.repeats(_text(node)),
+    "baseline_repeats": lambda node: values.repeats(_text(node)),
+    "errors": _errors,
+}
+_OVERALL = {key: _SETTINGS[key] for key in ("margin", "underpowered")} | {
+    "rule": lambda node: values.choice(_text(node), ("regression", "non_inferiority"))
+}
+
+
+@dataclass(frozen=True)
+class _Reader:
+    path: Path
+
+    def policy(self, root: yaml.Node) -> dict[str, Any]:
+        return self._fields(
+            root,
+            {
+                "baseline": _text,
+                "paths": _texts,
+                "grader_files": _texts,
+                "correction": _one_of(model.Correction),
+                "alpha": _between(1e-9, 0.5),
+                "fdr": _between(1e-9, 0.5),
+                "power": _between(0.5, 0.9999),
+                "confidence": _between(0.5, 0.999999),
+                "interval": _one_of(model.IntervalMethod),
+                "defaults": lambda node: self._fields(node, _SETTINGS),
+                "overall": lambda node: self._fields(node, _OVERALL),
+                "categories": self._categories,
+            },
+        )
+
+    def _categories(self, node: yaml.Node) -> tuple[Override, ...]:
+        return tuple(
+            Override(name_text(key.value), self._fields(value, _SETTINGS), line_of(key))
+            for key, value in self._pairs(node)
+        )
+
+    def _pairs(self, node: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]]:
+        if _is_empty(node):
+            return []
+        if not isinstance(node, yaml.MappingNode):
+            found = quoted(node.value) if isinstance(node, yaml.ScalarNode) else "a list"
+            message = f"expected `key: value` pairs, such as `margin: 2%`, but found {found}."
+            raise InputError.at(
+                self.path, line_of(node), f"{message} Put a space after each colon."
+            )
+        return list(node.value)
+
+    def _fields(self, node: yaml.Node, parsers: Mapping[str, Parser]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in self._pairs(node):
+            name = keyword(key.value)
+            try:
+                if name not in parsers:
+                    raise ValueError(f"unknown key. {_where_it_belongs(name, parsers)}")
+                if name in found:
+                    raise ValueError("it is repeated. Keep one.")
+                found[name] = parsers[name](value)
+            except ValueError as error:
+                raise InputError.at(
+                    self.path, line_of(key), f"{quoted(key.value)}: {error}"
+                ) from None
+        return found
+
+
+def _where_it_belongs(name: str, parsers: Mapping[str, Parser]) -> str:
+    if name in _SETTINGS:
+        return "It goes under `defaults:` or under a category."
+    return suggestion(name, parsers)

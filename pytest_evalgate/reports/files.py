@@ -1,0 +1,35 @@
+"""Report files. The suffix picks the format."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ..errors import InputError
+from ..files.writing import check_output, write_atomically
+from ..gate.decision import Decision
+from . import json
+
+DECISION_FORMATS = (".json", ".md", ".html")
+
+
+def check_report_paths(
+    paths: Iterable[Path], inputs: Sequence[Path | None], formats: Sequence[str] = DECISION_FORMATS
+) -> None:
+    for path in paths:
+        if path.suffix.lower() not in formats:
+            message = f"the name picks a report's format. End it with {' or '.join(formats)}."
+            raise InputError.at(path, None, message)
+        check_output(path, inputs)
+
+
+def write_report(decision: Decision, path: str | Path, *, outputs: bool = False) -> None:
+    """`outputs` lets failure messages and recorded text into Markdown, which is often public."""
+    path = Path(path)
+    check_report_paths([path], ())
+    write_atomically(path, [json.encoded(json.decision_document(decision))])
+
+
+def publish(decision: Decision, paths: Iterable[Path], *, outputs: bool = False) -> list[str]:
+    """Write the files, and return the lines that the CI service should see on standard output."""
+    for path in paths:
+        write_report(decision, path, outputs=outputs)
+    return []

@@ -1,0 +1,64 @@
+"""A decision, for a terminal or a CI log."""
+
+from ..gate.decision import Decision, Result
+from ..gate.rule import Status
+from .advice import case_summary, notes, rerun_command
+from .figures import counted, shortened
+from .layout import Line, paragraph, table
+from .summary import listed_results, numbers_table, summary_table
+from .verdict import verdict, verdict_tone
+
+MOST_CATEGORIES_WITH_CASES = 6
+MOST_NUMBER_ROWS = 30
+
+
+def decision_lines(
+    decision: Decision, width: int | None = None, *, verbose: bool = False
+) -> list[Line]:
+    """`verbose` lists every broken case."""
+    columns, rows, tones = summary_table(decision)
+    sections = [
+        paragraph(verdict(decision), width, verdict_tone(decision)),
+        table(columns, rows, width, tones),
+        [line for note in notes(decision) for line in paragraph(note.text, width, note.tone, "- ")],
+        _numbers(decision, width, verbose),
+        *_broken(decision, width, verbose),
+    ]
+    return [line for section in sections if section for line in (*section, Line())][:-1]
+
+
+def _numbers(decision: Decision, width: int | None, verbose: bool) -> list[Line]:
+    columns, rows = numbers_table(decision)
+    if not rows:
+        return []
+    shown = rows if verbose else rows[:MOST_NUMBER_ROWS]
+    rest = [Line(f"and {len(rows) - len(shown):,} more; -v lists all.")] * (len(shown) < len(rows))
+    return table(columns, shown, width) + rest
+
+
+def _broken(decision: Decision, width: int | None, verbose: bool) -> list[list[Line]]:
+    results = [result for result in listed_results(decision) if result.broken_cases]
+    results.sort(key=lambda result: not result.shown)
+    shown = results if verbose else results[:MOST_CATEGORIES_WITH_CASES]
+    sections = [_cases(result, verbose) for result in shown]
+    if rest := sum(len(result.broken_cases) for result in results[len(shown) :]):
+        text = f"{counted(rest, 'more case')} broke in other categories; -v lists all."
+        sections.append(paragraph(text, width))
+    return sections
+
+
+def _cases(result: Result, verbose: bool) -> list[Line]:
+    most = 10 if result.shown or result.status is Status.BLOCKED else 3
+    cases = result.broken_cases if verbose else result.broken_cases[:most]
+    total = len(result.broken_cases)
+    count = f"{len(cases)} of {total:,}; -v lists all" if len(cases) < total else f"{total:,}"
+    word = "Wrong" if result.settings.rule == "must_pass" else "Broken"
+    lines = [Line(f"{word} in {result.name} ({count}):", "strong")]
+    for case in cases:
+        summary = case_summary(case)
+        lines.append(Line(f"  {shortened(case.key, 200)}{f'  ({summary})' if summary else ''}"))
+        if case.detail and case.detail.message:
+            lines.append(Line(f"    {shortened(' '.join(case.detail.message.split()), 160)}"))
+        if command := rerun_command(case):
+            lines.append(Line(f"    {command}"))
+    return lines

@@ -1,0 +1,29 @@
+"""What a baseline update did, for a terminal."""
+
+from ..gate.update import Update
+from .figures import categories, counted
+from .layout import Line, paragraph
+from .verdict import what_fell
+
+
+def update_lines(update: Update, name: str, width: int | None, prune_option: str) -> list[Line]:
+    size = f"{counted(update.cases, 'case')} in {categories(update.categories)}"
+    if update.first:
+        opening = f"Stored the baseline in {name}: {size}. Commit it, then run pytest --evalgate."
+    else:
+        counts = f"{update.changed:,} changed, {update.added:,} added, {update.pruned:,} pruned"
+        opening = f"Updated the baseline in {name}: {counts}; it holds {size}. Commit it."
+    lines = paragraph(opening, width, "good")
+    for result in update.regressions:
+        text = f"This accepts a regression: {what_fell(result.name, result)}."
+        lines += paragraph(f"{text} To undo it, restore the file from git.", width, "bad", "- ")
+    warnings = {
+        "Kept from the old baseline: {} that this run didn't replace.": update.kept,
+        f"Not collected any more: {{}}. If retired, remove with {prune_option}.": update.retired,
+        "Left out: {} without an answer, which no gate will judge.": update.unanswered,
+        "Fewer repeats than before, and so less power: {}.": update.fewer_repeats,
+    }
+    for template, cases in warnings.items():
+        if cases:
+            lines += paragraph(template.format(counted(cases, "case")), width, "warning", "- ")
+    return lines

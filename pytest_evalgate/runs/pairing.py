@@ -1,0 +1,86 @@
+"""Matching a candidate's cases to the baseline's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import repeat
+
+import numpy as np
+
+from ..stats.answers import Answers, Paired
+from ..stats.arrays import Bools, Ints
+from .keys import concealed
+from .run import Run
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The arrays have an entry for each of the baseline's cases, unless they say otherwise."""
+
+    baseline: Run
+    candidate: Run
+    match: Ints  # the candidate's case with the same key, or -1
+    edited: Bools  # matched, but with other content, and so not paired
+    paired: Paired
+    groups: dict[str, Ints]  # each category's cases that have a baseline answer
+    new: dict[str, Ints]  # each category's candidate cases that have no baseline answer
+    unanswered: Ints  # for each candidate case, its planned samples without an answer
+
+
+def match_keys(keys: list[str], among: list[str]) -> Ints:
+    """Where each key stands in `among`, or -1. Either side may hold it concealed."""
+    if keys == among:
+        return np.arange(len(keys), dtype=np.int32)
+    places = dict(zip(among, range(len(among)), strict=True))
+    found = np.fromiter(map(places.get, keys, repeat(-1)), dtype=np.int32, count=len(keys))
+    if (found < 0).any():
+        free = np.ones(len(among), dtype=bool)
+        free[found[found >= 0]] = False
+        places = {concealed(among[place]): place for place in np.flatnonzero(free).tolist()}
+        for lost in np.flatnonzero(found < 0).tolist() if places else ():
+            found[lost] = places.pop(concealed(keys[lost]), -1)
+    return found
+
+
+def pair(baseline: Run, candidate: Run, repeats: Callable[[str], int]) -> Pairing:
+    """`repeats` gives the samples planned for a case of a category that the run lacks."""
+    before, after = baseline.cases, candidate.cases
+    match = match_keys(before.keys, after.keys)
+    found = match >= 0
+    # One more case, with nothing in it, stands for every case that wasn't found.
+    theirs = np.append(candidate.fingerprints[after.first_rows], b"")[match]
+    ours = baseline.fingerprints[before.first_rows]
+    edited = (ours != theirs) & (ours != b"") & (theirs != b"")
+
+    planned = np.maximum(candidate.repeats[after.first_rows], after.sizes)
+    unrun = np.bincount(after.of_row[candidate.with_outcome("unrun")], minlength=len(after))
+    wanted = np.append(planned - unrun, 0)[match]
+    answers = _with_empty_case(after.answers).take(match).only(~edited)
+
+    has_baseline = before.answers.counts > 0
+    groups = {}
+    for category, cases in sorted(before.categories.groups().items()):
+        present = match[cases[found[cases]]]
+        usual = int(np.median(planned[present])) if len(present) else repeats(category)
+        wanted[cases[~found[cases]]] = usual
+        if len(kept := cases[has_baseline[cases]]):
+            groups[category] = kept
+
+    is_new = np.ones(len(after), dtype=bool)
+    is_new[match[found & has_baseline]] = False
+    new_cases = np.flatnonzero(is_new)
+    new = {name: new_cases[at] for name, at in after.categories.take(new_cases).groups().items()}
+
+    paired = Paired(before.answers, answers, before.cluster_codes, wanted - answers.counts)
+    unanswered = planned - unrun - after.answers.counts
+    return Pairing(baseline, candidate, match, edited, paired, groups, new, unanswered)
+
+
+def _with_empty_case(answers: Answers) -> Answers:
+    zero = np.zeros(1, dtype=np.int32)
+    return Answers(
+        np.append(answers.passes, zero),
+        np.append(answers.counts, zero),
+        np.append(answers.starts, zero),
+        answers.running,
+        np.append(answers.assumed_failures, zero),
+    )

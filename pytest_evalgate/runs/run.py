@@ -1,0 +1,213 @@
+"""A run in memory: a column for each field of its samples."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError, quoted
+from ..files import limits
+from ..files.spelling import HOLDOUT
+from ..stats.answers import Answers
+from ..stats.arrays import Bools, Ints
+from .columns import Coded, Coder, taken
+from .records import Detail, End, Header, Sample
+
+_BLOCK = 20_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    header: Header
+    end: End | None  # None if the run was cut off
+    source: str  # what messages call it
+    keys: list[str]
+    categories: Coded
+    outcomes: Coded
+    fingerprints: NDArray[np.bytes_]
+    clusters: Coded
+    splits: Coded
+    samples: Ints
+    repeats: Ints
+    details: list[Detail | None]
+
+    @classmethod
+    def of(cls, samples: Iterable[Sample], header: Header | None = None, source: str = "") -> "Run":
+        """A finished run."""
+        keys: list[str] = []
+        details: list[Detail | None] = []
+        coders = {name: Coder() for name in ("category", "outcome", "cluster", "split")}
+        types = {"fingerprint": "S16", "sample": "int64", "repeats": "int32"}
+        arrays = {name: [np.zeros(0, dtype=kind)] for name, kind in types.items()}
+        remaining = iter(samples)
+        while block := list(islice(remaining, _BLOCK)):
+            keys.extend(map(attrgetter("case"), block))
+            details.extend(map(attrgetter("detail"), block))
+            for name, coder in coders.items():
+                coder.extend(map(attrgetter(name), block))
+            for name, parts in arrays.items():
+                parts.append(np.fromiter(map(attrgetter(name), block), types[name], len(block)))
+        header = header or Header.new("imported")
+        return cls(
+            header=header,
+            end=End(len(keys)),
+            source=source or header.run_id,
+            keys=keys,
+            categories=coders["category"].finish(),
+            outcomes=coders["outcome"].finish(),
+            fingerprints=np.concatenate(arrays["fingerprint"]),
+            clusters=coders["cluster"].finish(),
+            splits=coders["split"].finish(),
+            samples=np.concatenate(arrays["sample"]),
+            repeats=np.concatenate(arrays["repeats"]),
+            details=details,
+        )
+
+    @classmethod
+    def joined(cls, runs: Sequence["Run"]) -> "Run":
+        """All the runs' samples, under the first one's header."""
+        return cls.of(chain.from_iterable(runs), runs[0].header, runs[0].source)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.source}: {len(self):,} samples>"
+
+    def __iter__(self) -> Iterator[Sample]:
+        return map(
+            Sample,
+            self.keys,
+            self.categories,
+            self.outcomes,
+            map(bytes.decode, self.fingerprints.tolist()),
+            self.clusters,
+            self.splits,
+            self.samples.tolist(),
+            self.repeats.tolist(),
+            self.details,
+        )
+
+    def take(self, kept: Bools) -> "Run":
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        return replace(
+            self,
+            keys=taken(self.keys, rows),
+            categories=self.categories.take(rows),
+            outcomes=self.outcomes.take(rows),
+            fingerprints=self.fingerprints[rows],
+            clusters=self.clusters.take(rows),
+            splits=self.splits.take(rows),
+            samples=self.samples[rows],
+            repeats=self.repeats[rows],
+            details=taken(self.details, rows),
+        )
+
+    def split(self, *, holdout: bool) -> "Run":
+        return self.take(self.splits.where(lambda name: (name == HOLDOUT) == holdout))
+
+    def with_outcome(self, *outcomes: str) -> Bools:
+        return self.outcomes.where(lambda outcome: outcome in outcomes)
+
+    @property
+    def answered(self) -> Bools:
+        return self.with_outcome("pass", "fail")
+
+    @property
+    def stopped_early(self) -> bool:
+        return bool(self.with_outcome("unrun").any())
+
+    @cached_property
+    def cases(self) -> "Cases":
+        return Cases.of(self)
+
+    def checked(self) -> "Run":
+        """Refuse samples that contradict each other."""
+        cases = self.cases
+        if len(cases) == len(self):
+            return self
+        rows, owners = cases.rows, cases.of_row[cases.rows]
+        twice = (np.diff(owners) == 0) & (np.diff(self.samples[rows]) == 0)
+        if twice.any():
+            raise InputError(
+                f"{self.source}: the case {quoted(self.keys[rows[twice.argmax()]])} occurs twice. "
+                "Give each case its own id, or number its repeats in a `sample` column."
+            )
+        if cases.sizes.max() > limits.REPEATS:
+            raise InputError(
+                f"{self.source}: the case {quoted(cases.keys[cases.sizes.argmax()])} has more "
+                f"than the limit of {limits.REPEATS:,} samples. Keep fewer."
+            )
+        same: dict[str, NDArray[Any]] = {
+            "categories": self.categories.codes,
+            "clusters": self.clusters.codes,
+            "splits": self.splits.codes,
+            "versions": self.fingerprints,
+        }
+        for name, column in same.items():
+            if (differs := column != column[cases.first_rows][cases.of_row]).any():
+                raise InputError(
+                    f"{self.source}: the case {quoted(self.keys[differs.argmax()])} is in two "
+                    f"{name}. If these are different cases, give each its own id."
+                )
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """A run's samples gathered by case, in order of first appearance."""
+
+    keys: list[str]
+    of_row: Ints  # each row's case
+    rows: Ints  # the rows, by case and then by sample
+    starts: Ints  # where each case begins in `rows`, and the end
+    answers: Answers
+    categories: Coded
+    clusters: Coded
+
+    @classmethod
+    def of(cls, run: Run) -> "Cases":
+        starts: Ints
+        rows: Ints
+        of_row: Ints
+        if len(set(run.keys)) == len(run):
+            starts = np.arange(len(run) + 1, dtype=np.int32)
+            keys, of_row, rows = run.keys, starts[:-1], starts[:-1]
+        else:
+            coded = Coded.of(run.keys)
+            keys, of_row = coded.values, coded.codes
+            rows = np.lexsort((run.samples, of_row))
+            starts = np.concatenate(([0], np.cumsum(np.bincount(of_row))))
+        answered = rows[run.answered[rows]]
+        counts = np.bincount(of_row[answered], minlength=len(keys))
+        answers = Answers.of(run.with_outcome("pass")[answered], counts)
+        first = rows[starts[:-1]]
+        categories, clusters = run.categories.take(first), run.clusters.take(first)
+        return cls(keys, of_row, rows, starts, answers, categories, clusters)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def first_rows(self) -> Ints:
+        return self.rows[self.starts[:-1]]
+
+    @property
+    def sizes(self) -> Ints:
+        return np.diff(self.starts)
+
+    @property
+    def cluster_codes(self) -> Ints:
+        """A number for each cluster, and -1 for a case in none."""
+        return np.where(self.clusters.where(bool), self.clusters.codes, -1)
+
+    def rows_of(self, case: int) -> list[int]:
+        rows: list[int] = self.rows[self.starts[case] : self.starts[case + 1]].tolist()
+        return rows

@@ -1,0 +1,109 @@
+"""The stored format: JSON Lines with a header, a line for each sample, and an end mark."""
+
+import gzip
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from ..errors import InputError
+from ..files.reading import Chunk, first_line, read_chunks
+from ..files.writing import write_atomically
+from .records import FORMAT_VERSION, End, Header, Sample
+
+if TYPE_CHECKING:
+    from .run import Run
+
+_encode = msgspec.json.Encoder().encode
+_sample_decoder = msgspec.json.Decoder(Sample)
+_VERSION = re.compile(r'\{\s*"evalgate"\s*:\s*(\d{1,9})')
+_UNREADABLE = (msgspec.DecodeError, RecursionError)
+
+
+def line(record: Header | Sample | End) -> bytes:
+    return _encode(record) + b"\n"
+
+
+def write_run(path: Path, run: "Run") -> None:
+    end = [msgspec.structs.replace(run.end, samples=len(run))] if run.end else []
+    records: Iterable[Header | Sample | End] = chain([run.header], run, end)
+    lines: Iterable[bytes] = map(line, records)
+    if path.suffix.lower() == ".gz":
+        lines = [gzip.compress(b"".join(lines), mtime=0)]
+    write_atomically(path, lines)
+
+
+def is_stored_run(path: Path) -> bool:
+    return bool(_VERSION.match(first_line(path)))
+
+
+def read_stored(path: Path) -> "Run":
+    """A file that was cut off gives a run without an end; any other damage is refused."""
+    from .run import Run
+
+    chunks = read_chunks(path)
+    first = next(chunks, Chunk(1, ""))
+    number, text = next(first.numbered_lines(), (1, ""))
+    header = parse_header(path, text)
+    rest = Chunk(number + 1, first.text.partition(text)[2][1:] if text else "")
+    body = _Body(path)
+    try:
+        run = Run.of(
+            chain.from_iterable(map(body.samples, chain([rest], chunks))), header, str(path)
+        )
+    except UnicodeEncodeError:
+        raise _damaged(path, None, "a fingerprint is not ASCII") from None
+    if body.end and body.end.samples != len(run):
+        raise _damaged(path, None, f"it ends by counting {body.end.samples:,} of {len(run):,} rows")
+    return replace(run, end=body.end).checked()
+
+
+def parse_header(path: Path, text: str) -> Header:
+    if not (version := _VERSION.match(text.lstrip())):
+        raise _damaged(path, 1, "it has no header")
+    if int(version[1]) > FORMAT_VERSION:
+        message = f"it is in format {version[1]}, and this release reads up to {FORMAT_VERSION}."
+        raise InputError.at(path, 1, f"{message} Upgrade pytest-evalgate.")
+    try:
+        return msgspec.json.decode(text, type=Header)
+    except _UNREADABLE as error:
+        raise _damaged(path, 1, str(error)) from None
+
+
+class _Body:
+    """The lines below the header."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.end: End | None = None
+
+    def samples(self, chunk: Chunk) -> list[Sample]:
+        if self.end is None:
+            try:
+                return _sample_decoder.decode_lines(chunk.text)
+            except _UNREADABLE:
+                pass
+        return list(self._line_by_line(chunk))
+
+    def _line_by_line(self, chunk: Chunk) -> Iterator[Sample]:
+        for number, text in chunk.numbered_lines():
+            if self.end:
+                raise _damaged(self.path, number, "a line follows the end mark")
+            try:
+                if text.lstrip("{ ").startswith('"samples"'):
+                    self.end = msgspec.json.decode(text, type=End)
+                else:
+                    yield _sample_decoder.decode(text)
+            except _UNREADABLE as error:
+                # A writer that was killed leaves half of its last line.
+                if number != chunk.first_line + chunk.text.count("\n"):
+                    raise _damaged(self.path, number, str(error)) from None
+
+
+def _damaged(path: Path, number: int | None, cause: str) -> InputError:
+    fix = "Restore it, from git if it is a baseline, or run the evals again."
+    return InputError.at(path, number, f"the stored run is damaged: {cause}. {fix}")

@@ -1,0 +1,1 @@
+"""Numbers in, numbers out: tests, intervals, corrections and power. No I/O, no policy."""

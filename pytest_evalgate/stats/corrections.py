@@ -1,0 +1,16 @@
+"""Adjusted p-values for a family of tests."""
+
+from collections.abc import Sequence
+
+
+def bonferroni(p_values: Sequence[float]) -> list[float]:
+    return [min(1.0, p * len(p_values)) for p in p_values]
+
+
+def benjamini_hochberg(p_values: Sequence[float]) -> list[float]:
+    """The step-up adjustment of Benjamini and Hochberg (1995)."""
+    size = len(p_values)
+    adjusted, ceiling = [1.0] * size, 1.0
+    for above, index in enumerate(sorted(range(size), key=p_values.__getitem__, reverse=True)):
+        adjusted[index] = ceiling = min(ceiling, p_values[index] * size / (size - above))
+    return adjusted
