@@ -1,0 +1,75 @@
+"""Where things go in a plot. Places are percentages, so a plot fits any width without a script."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...stats.intervals import Interval
+from ..layout import Tone
+
+_MOST_STEPS = 6
+_INSET = 5  # percent kept free at each end, for the outer ticks' labels
+_LEAST_SPAN = 0.02
+
+
+class Tick(NamedTuple):
+    place: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    step: float
+    label: Callable[[float], str]
+
+    @classmethod
+    def covering(cls, low: float, high: float, label: Callable[[float], str]) -> "Axis":
+        """Widened to round numbers."""
+        rough = max(high - low, _LEAST_SPAN) / _MOST_STEPS
+        unit = 10.0 ** math.floor(math.log10(rough))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
+        first, last = math.floor(round(low / step, 9)), math.ceil(round(high / step, 9))
+        return cls(first * step, max(last, first + 1) * step, step, label)
+
+    def place(self, value: float) -> str:
+        share = min(max((value - self.low) / (self.high - self.low), 0), 1)
+        return f"{_INSET + share * (100 - 2 * _INSET):.2f}%"
+
+    def holds(self, value: float) -> bool:
+        return self.low - 1e-9 <= value <= self.high + 1e-9
+
+    @property
+    def ticks(self) -> list[Tick]:
+        steps = range(round(self.low / self.step), round(self.high / self.step) + 1)
+        return [Tick(self.place(n * self.step), self.label(n * self.step)) for n in steps]
+
+
+class IntervalRow(NamedTuple):
+    name: str
+    value: float | None
+    interval: Interval | None
+    cells: Sequence[str] = ()  # the figures beside the plot
+    status: str = ""
+    tone: Tone = "plain"
+    limit: float | None = None  # everything below it is shaded
+    link: str = ""  # to a place on the page
+
+
+def change_label(share: float) -> str:
+    return f"{share * 100:+g}" if share else "0"
+
+
+def rate_label(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def change_axis(rows: Sequence[IntervalRow]) -> Axis:
+    """Holds zero, each estimate and each limit. An interval that would flatten the rest is cut."""
+    marks = [0.0, *(x for row in rows for x in (row.value, row.limit) if x is not None)]
+    ends = [*marks, *(end for row in rows for end in row.interval or ())]
+    reach = max(max(marks) - min(marks), 0.05)
+    low, high = max(min(ends), min(marks) - reach), min(max(ends), max(marks) + reach)
+    return Axis.covering(low, high, change_label)
