@@ -7,6 +7,8 @@ from ..errors import InputError
 from ..files.writing import check_output, write_atomically
 from ..gate.decision import Decision
 from . import json
+from .github import publish_to_github
+from .markdown import decision_markdown
 
 DECISION_FORMATS = (".json", ".md", ".html")
 
@@ -25,11 +27,21 @@ def write_report(decision: Decision, path: str | Path, *, outputs: bool = False)
     """`outputs` lets failure messages and recorded text into Markdown, which is often public."""
     path = Path(path)
     check_report_paths([path], ())
-    write_atomically(path, [json.encoded(json.decision_document(decision))])
+    write_atomically(path, [_encoded(decision, path.suffix.lower(), outputs)])
+
+
+def _encoded(decision: Decision, suffix: str, outputs: bool) -> bytes:
+    if suffix == ".html":
+        from .html.decision import decision_page  # only this format pays to import Jinja2
+
+        return decision_page(decision)
+    if suffix == ".md":
+        return decision_markdown(decision, outputs=outputs).encode()
+    return json.encoded(json.decision_document(decision))
 
 
 def publish(decision: Decision, paths: Iterable[Path], *, outputs: bool = False) -> list[str]:
     """Write the files, and return the lines that the CI service should see on standard output."""
     for path in paths:
         write_report(decision, path, outputs=outputs)
-    return []
+    return publish_to_github(decision, outputs=outputs)

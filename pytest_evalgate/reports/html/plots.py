@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import median_low
 from typing import NamedTuple
 
 from ...stats.intervals import Interval
@@ -11,6 +12,7 @@ from ..layout import Tone
 _MOST_STEPS = 6
 _INSET = 5  # percent kept free at each end, for the outer ticks' labels
 _LEAST_SPAN = 0.02
+_VAGUE = 10  # times the usual width of an interval
 
 
 class Tick(NamedTuple):
@@ -67,9 +69,11 @@ def rate_label(share: float) -> str:
 
 
 def change_axis(rows: Sequence[IntervalRow]) -> Axis:
-    """Holds zero, each estimate and each limit. An interval that would flatten the rest is cut."""
-    marks = [0.0, *(x for row in rows for x in (row.value, row.limit) if x is not None)]
-    ends = [*marks, *(end for row in rows for end in row.interval or ())]
-    reach = max(max(marks) - min(marks), 0.05)
-    low, high = max(min(ends), min(marks) - reach), min(max(ends), max(marks) + reach)
-    return Axis.covering(low, high, change_label)
+    """Holds zero and each limit. A vague row may run off it, rather than flatten the others."""
+    spans = [(row, row.interval) for row in rows if row.interval]
+    widest = _VAGUE * median_low([span.high - span.low for _, span in spans] or [0])
+    marks = [0.0, *(row.limit for row in rows if row.limit is not None)]
+    for row, span in spans:
+        if row.tone != "plain" or span.high - span.low <= widest:
+            marks += span
+    return Axis.covering(min(marks), max(marks), change_label)

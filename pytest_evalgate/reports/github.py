@@ -1,0 +1,55 @@
+"""The job summary and the annotations of a GitHub Actions step."""
+
+import os
+import sys
+from collections import Counter
+
+from ..gate.decision import Decision
+from .advice import Note, notes
+from .figures import shortened
+from .layout import Line, Tone
+from .markdown import LEAST_BYTES, decision_markdown
+from .verdict import verdict, verdict_tone
+
+SUMMARY_BYTES = 1 << 20  # for a step; GitHub drops a larger summary whole
+MOST_ANNOTATIONS = 9  # of the 10 of each level that a step shows; the runner adds one on failure
+MOST_ANNOTATION_CHARACTERS = 4096
+_LEVELS: dict[Tone, str] = {"bad": "error", "warning": "warning"}
+
+
+def publish_to_github(decision: Decision, *, outputs: bool = False) -> list[str]:
+    """Append to the job summary, and return the lines that make annotations."""
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return []
+    found = [note for note in notes(decision, messages=outputs) if note.tone in _LEVELS]
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    if summary and (reason := _append_summary(decision, summary, outputs)):
+        found.insert(0, Note(f"The job summary could not be written ({reason}).", "warning"))
+    return _annotations([Note(verdict(decision), verdict_tone(decision)), *found])
+
+
+def _append_summary(decision: Decision, path: str, outputs: bool) -> str | None:
+    """Returns why it failed, if it did: that must not change the verdict."""
+    try:
+        with open(path, "ab") as stream:
+            # Blank lines end whatever block an earlier command of the step left open.
+            gap = b"\n\n" * bool(stream.tell())
+            room = SUMMARY_BYTES - stream.tell() - len(gap)
+            if room < LEAST_BYTES:
+                return "it is full"
+            stream.write(gap + decision_markdown(decision, outputs=outputs, limit=room).encode())
+    except OSError as error:
+        return error.strerror or type(error).__name__
+    return None
+
+
+def _annotations(found: list[Note]) -> list[str]:
+    counts: Counter[str] = Counter()
+    lines = []
+    for note in found:
+        level = _LEVELS.get(note.tone, "notice")
+        counts[level] += 1
+        if counts[level] <= MOST_ANNOTATIONS:
+            message = shortened(Line(note.text).for_stream(sys.stdout), MOST_ANNOTATION_CHARACTERS)
+            lines.append(f"::{level} title=evalgate::{message.replace('%', '%25')}")
+    return lines

@@ -1,0 +1,175 @@
+"""A decision, for a pull request comment or a job summary. Both are often public."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..gate.decision import CaseChange, Decision, Result
+from ..runs.keys import concealed
+from ..runs.records import Detail
+from . import documents
+from .advice import Note, case_summary, notes, rerun_command
+from .figures import counted, printable, shortened
+from .layout import Column, Tone
+from .summary import listed_results, numbers_table, summary_table
+from .verdict import verdict, verdict_tone
+
+COMMENT_BYTES = 65_536  # GitHub counts characters, and no character takes less than a byte
+LEAST_BYTES = 1024
+MOST_CATEGORIES_WITH_CASES = 12
+MOST_CASES_IN_A_CATEGORY = 25
+_MOST_SENTENCE_CHARACTERS = 2000
+_MOST_TEXT_CHARACTERS = 500
+_CUT = "Cut to fit. The HTML and JSON reports hold the rest.\n"
+_SIGNS: dict[Tone, str] = {"bad": "\u274c ", "warning": "\u26a0\ufe0f ", "good": "\u2705 "}
+
+# GitHub links mentions, references, addresses and commits, and draws emoji and formulas, after
+# escapes are undone. Only a code span stops it.
+_WORD_OR_MARKUP = re.compile(r"(?P<word>[^\s`|\\]+)|[`|\\]")
+_LINKED = re.compile(r"[@#$]|://|www\.|gh-\d|:[\w+-]+:|\b[0-9a-f]{7,40}\b", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`|*\[<&~]|(?<![^\W_])_|_(?![^\W_])")
+_BLOCK_START = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+>/])")
+# The ids that pytest gives to values it can't spell, as in `case12`.
+_NUMBERED_ID = re.compile(r"[a-z_]+\d+")
+
+
+def decision_markdown(
+    decision: Decision, *, outputs: bool = False, limit: int = COMMENT_BYTES
+) -> str:
+    """At most `limit` bytes, which must be LEAST_BYTES or more. The verdict is always kept."""
+    # A character takes at most 8 bytes once it is spelled out and escaped.
+    sentence = shortened(verdict(decision), min(limit // 12, _MOST_SENTENCE_CHARACTERS))
+    page = _Page(limit)
+    page.add([f"### {_SIGNS.get(verdict_tone(decision), '')}{text(sentence)}\n"])
+    page.add([" \u00b7 ".join(documents.facts(decision)) + "\n"])
+
+    columns, rows, tones = summary_table(decision)
+    lines = [_row(row, strong=tone == "bad") for row, tone in zip(rows, tones, strict=True)]
+    in_view, folded = documents.in_view_and_folded(decision, lines)
+    page.add(in_view, _heading(columns), share=0.5)
+    page.add(map(_item, notes(decision, messages=outputs)), share=0.5)
+    page.fold(documents.more_categories(len(folded)), folded, _heading(columns), share=0.6)
+    for title, (columns, rows) in {
+        "Runs": documents.runs_table(decision),
+        "Recorded numbers": numbers_table(decision),
+    }.items():
+        page.fold(title, map(_row, rows), _heading(columns), share=0.25)
+
+    if decision.scope.holdout:
+        page.add([f"{documents.HOLDOUT_IS_UNLISTED}\n"])
+    results = [result for result in listed_results(decision) if result.broken_cases]
+    for result in results[:MOST_CATEGORIES_WITH_CASES]:
+        count = counted(len(result.broken_cases), f"{documents.broken_word(result)} case")
+        page.fold(f"{count} in {_html_code(result.name)}", _cases(result, outputs), share=0.5)
+    page.cut |= len(results) > MOST_CATEGORIES_WITH_CASES
+    return page.finished()
+
+
+class _Page:
+    """Takes the leading parts of each block that fit, so a cut never lands inside markup."""
+
+    def __init__(self, limit: int) -> None:
+        self.blocks: list[str] = []
+        self.room = limit - len(_CUT)
+        self.cut = False
+
+    def add(self, parts: Iterable[str], start: str = "", end: str = "", share: float = 1) -> None:
+        """`share` is how much of the remaining room the block may take."""
+        size, kept = len(f"{start}{end}\n".encode()), []
+        for part in parts:
+            if size + len(part.encode()) > self.room * share:
+                self.cut = True
+                break
+            size += len(part.encode())
+            kept.append(part)
+        if kept:
+            self.blocks.append(f"{start}{''.join(kept)}{end}\n")
+            self.room -= size
+
+    def fold(self, title: str, parts: Iterable[str], start: str = "", share: float = 1) -> None:
+        self.add(parts, f"<details><summary>{title}</summary>\n\n{start}", "\n</details>\n", share)
+
+    def finished(self) -> str:
+        return "".join(self.blocks) + _CUT * self.cut
+
+
+def text(value: str) -> str:
+    """Inline Markdown that reads as exactly this text, and links to and notifies nothing."""
+
+    def inert(found: re.Match[str]) -> str:
+        if found["word"] and _LINKED.search(found[0]):
+            return f"`{found[0]}`"
+        return _MARKUP.sub(r"\\\g<0>", found[0])
+
+    return _WORD_OR_MARKUP.sub(inert, printable(value).strip())
+
+
+def _fence(value: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", value))])
+
+
+def _code(value: str) -> str:
+    fence, padding = _fence(value, 1), " " * ("`" in value)
+    return f"{fence}{padding}{printable(value)}{padding}{fence}"
+
+
+def _html_code(value: str) -> str:
+    safe = re.sub("[&<>]", lambda found: f"&#{ord(found[0])};", printable(shortened(value, 200)))
+    return f"<code>{safe}</code>"
+
+
+def _quoted_block(title: str, value: str) -> str:
+    """Inside a list item. Quoted, so that no line of the file starts as a CI command does."""
+    value = printable(shortened(value, _MOST_TEXT_CHARACTERS), keep="\n")
+    fence = _fence(value, 3)
+    return "".join(f"  > {line}\n" for line in (title, fence, *value.split("\n"), fence))
+
+
+def _item(note: Note) -> str:
+    escaped = _SIGNS.get(note.tone, "") + text(shortened(note.text, _MOST_SENTENCE_CHARACTERS))
+    return "- " + _BLOCK_START.sub(r"\1\\\2", escaped) + "\n"
+
+
+def _row(cells: Sequence[str], *, strong: bool = False) -> str:
+    texts = [text(shortened(cell, 200)) for cell in cells]
+    if strong:
+        texts[-1] = f"**{texts[-1]}**"
+    return f"| {' | '.join(texts)} |\n"
+
+
+def _heading(columns: Sequence[Column]) -> str:
+    alignments = "|".join("--:" if column.numeric else ":--" for column in columns)
+    return f"{_row([column.title for column in columns])}|{alignments}|\n"
+
+
+def _cases(result: Result, outputs: bool) -> Iterator[str]:
+    for case in result.broken_cases[:MOST_CASES_IN_A_CATEGORY]:
+        case = case if outputs else _without_text(case)
+        summary, command = case_summary(case), rerun_command(case)
+        line = _code(shortened(case.key, 200)) + (f" ({text(summary)})" if summary else "")
+        line += f": {_code(command)}" if 0 < len(command) <= _MOST_TEXT_CHARACTERS else ""
+        blocks = (_quoted_block(title, value) for title, value in _texts(case) if value)
+        yield f"- {line}\n{''.join(blocks)}"
+    if rest := len(result.broken_cases[MOST_CASES_IN_A_CATEGORY:]):
+        yield f"- and {rest:,} more, in the HTML and JSON reports\n"
+
+
+def _texts(case: CaseChange) -> Iterator[tuple[str, str]]:
+    if case.detail:
+        yield "input", case.detail.input
+        yield "failure", case.detail.message
+    for side, detail in (("baseline", case.baseline_detail), ("candidate", case.detail)):
+        for name, value in detail.recorded.items() if detail else ():
+            if isinstance(value, str):
+                yield f"{side} {text(shortened(name, 100))}", value
+
+
+def _without_text(case: CaseChange) -> CaseChange:
+    """Pytest builds ids from string parameters, so a key or a node id can be the prompt itself."""
+    detail = case.detail or Detail()
+    key = concealed(case.key) if detail.node else case.key
+    test, _, parameters = detail.node.removesuffix("]").partition("[")
+    harmless = key.endswith(f"[{parameters}]") or all(
+        _NUMBERED_ID.fullmatch(part) and part not in detail.input for part in parameters.split("-")
+    )
+    node = detail.node if harmless else test
+    return case._replace(key=key, detail=Detail(node=node), baseline_detail=None)
