@@ -74,7 +74,7 @@ def _case(case: CaseChange, limit: int) -> Case:
         key=printable(case.key),
         summary=case_summary(case),
         input=_shown(_input(case), limit),
-        rerun=rerun_command(case),
+        rerun=printable(rerun_command(case)),
         baseline=_side(case.baseline_detail, limit),
         candidate=_side(case.detail, limit),
         unpaired=not case.baseline_samples,
