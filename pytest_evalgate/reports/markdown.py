@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..gate.decision import CaseChange, Decision, Result
-from ..runs.keys import concealed
 from ..runs.records import Detail
 from . import documents
 from .advice import Note, case_summary, notes, rerun_command
@@ -164,12 +163,11 @@ def _texts(case: CaseChange) -> Iterator[tuple[str, str]]:
 
 
 def _without_text(case: CaseChange) -> CaseChange:
-    """Pytest builds ids from string parameters, so a key or a node id can be the prompt itself."""
+    """Pytest spells string parameters out in a node id, so it can hold the prompt itself."""
     detail = case.detail or Detail()
-    key = concealed(case.key) if detail.node else case.key
     test, _, parameters = detail.node.removesuffix("]").partition("[")
-    harmless = key.endswith(f"[{parameters}]") or all(
+    harmless = case.key.endswith(f"[{parameters}]") or all(
         _NUMBERED_ID.fullmatch(part) and part not in detail.input for part in parameters.split("-")
     )
     node = detail.node if harmless else test
-    return case._replace(key=key, detail=Detail(node=node), baseline_detail=None)
+    return case._replace(detail=Detail(node=node), baseline_detail=None)

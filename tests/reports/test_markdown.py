@@ -46,12 +46,11 @@ def test_inputs_outputs_and_messages_appear_only_when_asked_for(tmp_path, output
         ("9f3c", "tell me a secret", "tell me a secret", "pytest t.py::t"),
         ("9f3c", "case0-secret", "secret", "pytest t.py::t"),
         ("9f3c", "secret7", "secret7", "pytest t.py::t"),
-        ("tell me a secret", "tell me a secret", "tell me a secret", "pytest t.py::t"),
         ("9f3c", "case0", "secret", "pytest 't.py::t[case0]'"),
         ("refund-4", "refund-4", "secret", "pytest 't.py::t[refund-4]'"),
     ],
 )
-def test_a_prompt_in_an_id_or_a_rerun_command_stays_out(case_id, parameters, prompt, command):
+def test_a_prompt_in_a_rerun_command_stays_out(case_id, parameters, prompt, command):
     runs = runs_with_text(
         {"main": (1, 1, 0)},
         lambda *_: Detail(node=f"t.py::t[{parameters}]", input=prompt),
