@@ -1,0 +1,146 @@
+"""A part-finished run of one category, and the ways in which it could end."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from .answers import Answers, Paired, cluster_index
+from .arrays import Bools, Floats, Ints
+from .forecasts import likeliest_chances
+from .roots import crossing
+
+# What is known of a sample.
+UNKNOWN, PASSED, FAILED, MISSING = range(4)
+
+# How many samples' worth of belief a stratum's forecast is given.
+_FORECAST_WEIGHT = 2.0
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The samples that can be paired with a baseline, in the order in which they are drawn."""
+
+    plan: Paired  # the finished run, were every sample to pass
+    cases: Ints  # each sample's case in `plan`
+    by_case: Ints  # the samples, by case and then by repeat
+
+    @classmethod
+    def of(cls, plan: Paired, order: Ints) -> "Draws":
+        """`order` numbers the samples by case and then by repeat."""
+        cases = np.repeat(np.arange(len(plan)), plan.candidate.counts)
+        return cls(plan, cases[order], np.argsort(order))
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """What a sample's failure adds to the sum of the cases' failure rates."""
+        return 1 / self.plan.candidate.counts[self.cases]
+
+    @cached_property
+    def strata(self) -> tuple[Floats, Ints]:
+        """The distinct forecasts, and which of them each sample has."""
+        return np.unique(likeliest_chances(self.plan.baseline)[self.cases], return_inverse=True)
+
+    @cached_property
+    def units(self) -> Ints | None:
+        """Numbers for the samples that may fail together: a cluster's, or a case's repeats."""
+        if (clusters := cluster_index(self.plan.clusters)) is not None:
+            return clusters[self.cases]
+        return self.cases if (self.sizes < 1).any() else None
+
+    def paired(self, outcomes: Ints) -> Paired:
+        plan, ordered = self.plan, outcomes[self.by_case]
+        answered = (ordered == PASSED) | (ordered == FAILED)
+        counts = np.bincount(self.cases[self.by_case[answered]], minlength=len(plan))
+        missing = np.bincount(self.cases[outcomes == MISSING], minlength=len(plan))
+        candidate = Answers.of(ordered[answered] == PASSED, counts)
+        return Paired(plan.baseline, candidate, plan.clusters, plan.missing + missing)
+
+
+class Lean(NamedTuple):
+    """How an ending departs from the likeliest one with as many failures."""
+
+    noise: float = 0.0  # standard deviations towards more cases both broken and fixed
+    bunching: float = 0.0  # how strongly failures gather in the units that have shown some
+
+
+class Completions:
+    """Endings that agree with `outcomes`."""
+
+    def __init__(self, draws: Draws, outcomes: Ints) -> None:
+        self._draws, self._outcomes = draws, outcomes
+        self._unknown = np.flatnonzero(outcomes == UNKNOWN)
+        self._answered: Bools = (outcomes == PASSED) | (outcomes == FAILED)
+        self._failed: Bools = outcomes == FAILED
+        levels, self._strata = draws.strata
+        answers = np.bincount(self._strata, self._answered, len(levels)).astype(float)
+        failures = np.bincount(self._strata, self._failed, len(levels)).astype(float)
+        prior = _fitted(levels, answers, failures)
+        self._rates = (failures + _FORECAST_WEIGHT * prior) / (answers + _FORECAST_WEIGHT)
+        left = np.bincount(self._strata[self._unknown], minlength=len(levels))
+        spread = self._rates * (1 - self._rates)
+        # The standard deviation of the log odds among the unknown samples, kept finite.
+        self._doubt = np.sqrt(1 / (answers * spread + 1) + 1 / (left * spread + 1))
+
+    @property
+    def expected_total(self) -> float:
+        """The failures at the end, in `sizes`, if each stratum keeps its rate."""
+        chances = np.where(self._outcomes == UNKNOWN, self._rates[self._strata], self._failed)
+        return float(chances @ self._draws.sizes)
+
+    def nearest(self, total: float) -> Ints:
+        """The likeliest ending with about that total."""
+        failing, sizes = self.failing_first(Lean()), self._draws.sizes
+        totals = self._failed @ sizes + np.append(0, np.cumsum(sizes[failing]))
+        return self.ending(failing[: np.abs(totals - total).argmin()])
+
+    def failing_first(self, lean: Lean) -> Ints:
+        """The unknown samples, such that an ending with k more failures has the first k."""
+        strata = self._strata[self._unknown]
+        log_odds = logit(self._rates)[strata]
+        if lean.noise:
+            mostly_passed = self._draws.plan.baseline.rates[self._draws.cases[self._unknown]] >= 0.5
+            log_odds += lean.noise * self._doubt[strata] * np.where(mostly_passed, 1, -1)
+        if lean.bunching and (units := self._draws.units) is not None:
+            log_odds += lean.bunching * self._surprise(units)[units[self._unknown]]
+        return self._unknown[np.argsort(logit(_evenly_spread(strata)) - log_odds)]
+
+    def ending(self, failing: Ints) -> Ints:
+        outcomes = self._outcomes.copy()
+        outcomes[self._unknown] = PASSED
+        outcomes[failing] = FAILED
+        return outcomes
+
+    def _surprise(self, units: Ints) -> Floats:
+        """Each unit's failure rate beyond its strata's. Units yet unseen are like those seen."""
+        answers = np.bincount(units, self._answered)
+        excess = np.bincount(units, self._answered * (self._failed - self._rates[self._strata]))
+        surprise: Floats = excess / np.maximum(answers, 1)
+        if (seen := answers > 0).any():
+            surprise[~seen] = np.resize(surprise[seen], np.count_nonzero(~seen))
+        return surprise
+
+
+def _fitted(levels: Floats, answers: Floats, failures: Floats) -> Floats:
+    """The forecasts, moved equally on the logit scale to account for the failures seen."""
+    log_odds = logit(levels)
+
+    def excess(shift: float) -> float:
+        # The last term holds the shift at zero until there are answers.
+        return float(answers @ expit(log_odds + shift) - failures.sum() + shift / 20)
+
+    return np.asarray(expit(log_odds + crossing(excess, -12.0, 12.0, 0.01)))
+
+
+def _evenly_spread(strata: Ints) -> Floats:
+    """Numbers in (0, 1), evenly spaced within each stratum. The order was random already."""
+    order = np.argsort(strata, kind="stable")
+    sizes = np.bincount(strata)
+    places = np.empty(len(strata))
+    places[order] = np.arange(len(strata)) - (np.cumsum(sizes) - sizes)[strata[order]]
+    return np.asarray((places + 0.5) / sizes[strata])
