@@ -26,12 +26,12 @@ WRONG_ANSWER_DELAY = 30  # a wrong answer takes this many times as long as a rig
 # With the reference's rule: a significant drop beyond the margin blocks, whatever the power.
 REFERENCE = BetaSuite((REFERENCE_CALLS,), 1, policy=Policy(defaults=Settings(underpowered="block")))
 # For each number of baseline repeats, about the fewest cases that block as often as the reference.
-MATCHED = [BetaSuite((n,), k) for n, k in ((1600, 1), (1075, 5), (930, 20), (920, 100))]
+MATCHED = [BetaSuite((n,), k) for n, k in ((1600, 1), (1075, 5), (950, 20), (940, 100))]
 MAIN = MATCHED[2]
 SMALL = BetaSuite((20, 30, 40, 60, 80, 100, 120, 50), 1)
 UNTUNED = {
     "only in cases that always passed": replace(MAIN, regression=in_stable_cases),
-    "only in 10 of 93 clusters": replace(MAIN, regression=in_last(10 / 93), cluster_size=10),
+    "only in 10 of 95 clusters": replace(MAIN, regression=in_last(10 / 95), cluster_size=10),
     "only in 1 of 5 modules": replace(MAIN, regression=in_last(1 / 5), modules=5),
     "wrong answers late, 8 workers": replace(MAIN, workers=8),
     "all of 4 categories of 500": BetaSuite((500,) * 4, 5, struck_categories=4),
@@ -121,7 +121,7 @@ def agreement_table(runs: int) -> Iterator[str]:
 def untuned_table(runs: int) -> Iterator[str]:
     yield "| regression | true drop, points | full run blocks | verdict differs | saving |"
     drops = dict.fromkeys(UNTUNED, (0, 2, 3, 10))
-    drops["only in 10 of 93 clusters"] = (0, 3, 6, 10)
+    drops["only in 10 of 95 clusters"] = (0, 3, 6, 10)
     drops["300 cases, 3 repeats a side"] = (0, 3, 4, 10)
     drops["non_inferiority, 1,600 cases"] = (0, 1, 10)
     suites = {**UNTUNED, "1 of 8 categories of 20 to 120": SMALL}
@@ -134,7 +134,7 @@ def untuned_table(runs: int) -> Iterator[str]:
 def edge_table(runs: int) -> Iterator[str]:
     """The hardest outcomes that there are: one answer more or less changes the verdict."""
     yield "| suite | wrongly blocked | wrongly passed |"
-    suites = {"930 cases, 20 baseline repeats": MAIN, "60 cases": BetaSuite((60,), 1)}
+    suites = {"950 cases, 20 baseline repeats": MAIN, "60 cases": BetaSuite((60,), 1)}
     suites["400 cases in 40 clusters"] = BetaSuite((400,), 1, cluster_size=10)
     for name, suite in suites.items():
         random = np.random.default_rng(0)

@@ -69,7 +69,10 @@ class Endings:
         decisive = self._plan.member.settings.underpowered == "warn"
         noise = side.value * (_DECISIVE_NOISE if decisive else _NOISE)
         bunching = () if self._draws.units is None else _BUNCHING[side]
-        return (Lean(), Lean(noise), *(Lean(noise, amount) for amount in bunching))
+        leans = [Lean(), Lean(noise), *(Lean(noise, amount) for amount in bunching)]
+        if bunching and side is Side.ABOVE:
+            leans.append(Lean(noise, whole_units=True))
+        return tuple(leans)
 
     def limit(self, side: Side, leans: tuple[Lean, ...], guess: float) -> float:
         """The total of failures above which the alarm is raised, or below which all is clear."""
@@ -94,7 +97,8 @@ class Endings:
             return float(totals[first]) if first < len(totals) else float(totals[-1]) + 1
         # More failures in the same few clusters can lift a block, so look further out too.
         probe = first
-        while lean.bunching > 0 and (probe := probe + 1 + probe // 2) < len(totals):
+        bunched = lean.bunching > 0 or lean.whole_units
+        while bunched and (probe := probe + 1 + probe // 2) < len(totals):
             if not tips(probe):
                 probe = first = _first_true(tips, probe, len(totals))
         return float(totals[first - 1]) if first else so_far - 1

@@ -52,12 +52,14 @@ class Watch:
 
     def failures_interval(self, confidence: float) -> Interval:
         """For the full run's failures, in `draws.sizes`. Missing samples might be either."""
-        prior = (self._forecasts.if_healthy + self._forecasts.if_regressed) / 2
-        seen = self.outcomes[: self._finished]
-        low, high = (
-            self._bets.bound(counted(seen, side), side, (1 - confidence) / 2, prior)
-            for side in (Side.ABOVE, Side.BELOW)
-        )
+
+        def bound(side: Side) -> float:
+            # Mostly the bets that decide a stop, so that the interval agrees with it.
+            prior = 0.75 * self._prior(side) + 0.25 * self._prior(Side(-side))
+            failed = counted(self.outcomes[: self._finished], side)
+            return self._bets.bound(failed, side, (1 - confidence) / 2, prior)
+
+        low, high = bound(Side.ABOVE), bound(Side.BELOW)
         return Interval(min(low, high), max(low, high))
 
     def _can_stop(self) -> bool:
@@ -97,9 +99,12 @@ class Watch:
         return Endings(self.plan, self.draws, outcomes)
 
     def _progress(self, side: Side) -> float:
-        prior = self._forecasts.if_regressed if side is Side.ABOVE else self._forecasts.if_healthy
         failed = counted(self.outcomes[: self._finished], side)
-        return self._bets.evidence(failed, self._limits[side], side, prior) / self._needed[side]
+        evidence = self._bets.evidence(failed, self._limits[side], side, self._prior(side))
+        return evidence / self._needed[side]
+
+    def _prior(self, side: Side) -> Floats:
+        return self._forecasts.if_regressed if side is Side.ABOVE else self._forecasts.if_healthy
 
     def _enough_will_be_paired(self) -> bool:
         member = self.plan.member

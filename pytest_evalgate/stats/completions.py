@@ -67,6 +67,7 @@ class Lean(NamedTuple):
 
     noise: float = 0.0  # standard deviations towards more cases both broken and fixed
     bunching: float = 0.0  # how strongly failures gather in the units that have shown some
+    whole_units: bool = False  # beyond the usual failures, units fail whole and one at a time
 
 
 class Completions:
@@ -77,6 +78,7 @@ class Completions:
         self._unknown = np.flatnonzero(outcomes == UNKNOWN)
         self._answered: Bools = (outcomes == PASSED) | (outcomes == FAILED)
         self._failed: Bools = outcomes == FAILED
+        self._mostly_passed = draws.plan.baseline.rates[draws.cases] >= 0.5
         levels, self._strata = draws.strata
         answers = np.bincount(self._strata, self._answered, len(levels)).astype(float)
         failures = np.bincount(self._strata, self._failed, len(levels)).astype(float)
@@ -104,17 +106,32 @@ class Completions:
         strata = self._strata[self._unknown]
         log_odds = logit(self._rates)[strata]
         if lean.noise:
-            mostly_passed = self._draws.plan.baseline.rates[self._draws.cases[self._unknown]] >= 0.5
-            log_odds += lean.noise * self._doubt[strata] * np.where(mostly_passed, 1, -1)
-        if lean.bunching and (units := self._draws.units) is not None:
+            log_odds += (
+                lean.noise
+                * self._doubt[strata]
+                * np.where(self._mostly_passed[self._unknown], 1, -1)
+            )
+        units, spread = self._draws.units, _evenly_spread(strata)
+        if units is not None and lean.whole_units:
+            usual = np.where(self._mostly_passed[self._unknown], self._draws.strata[0][strata], 1)
+            turns = self._turns_to_fail(units)[units[self._unknown]]
+            turns[spread < np.minimum(usual, expit(log_odds))] = -1
+            return self._unknown[np.lexsort((logit(spread) - log_odds, turns))]
+        if units is not None and lean.bunching:
             log_odds += lean.bunching * self._surprise(units)[units[self._unknown]]
-        return self._unknown[np.argsort(logit(_evenly_spread(strata)) - log_odds)]
+        return self._unknown[np.argsort(logit(spread) - log_odds)]
 
     def ending(self, failing: Ints) -> Ints:
         outcomes = self._outcomes.copy()
         outcomes[self._unknown] = PASSED
         outcomes[failing] = FAILED
         return outcomes
+
+    def _turns_to_fail(self, units: Ints) -> Ints:
+        """Those that have failed most go first. Those in which a case has held share last place."""
+        failures = np.bincount(units, self._failed & self._mostly_passed)
+        held = np.bincount(units, (self._outcomes == PASSED) & self._mostly_passed) > 0
+        return np.where(held, len(held), np.argsort(np.argsort(-failures, kind="stable")))
 
     def _surprise(self, units: Ints) -> Floats:
         """Each unit's failure rate beyond its strata's. Units yet unseen are like those seen."""
