@@ -1,30 +1,62 @@
 """The options that every command shares: the policy, and how runs are found and read."""
 
 import argparse
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import msgspec
 
+from ..errors import quoted
 from ..policy.loading import find_policy
 from ..policy.model import POLICY_NAME, Policy
+from ..runs.grades import number
 from ..runs.log import LOG_NAME, Log
 from ..runs.provenance import grader_digests, parse_labels
 from ..runs.run import Run
 from ..runs.shards import merge_shards
 from ..runs.sources import read_run, read_runs
+from ..runs.tools.choices import Choices
 from .console import reading_progress
 
-RUN_HELP = "a file, FILE@RUN_ID for one run of several in a table, a logged run's id, or `latest`"
+RUN_HELP = (
+    "a stored run, a table or another tool's results; FILE@NAME for one run of several in it; "
+    "a logged run's id; or `latest`"
+)
+_NAMED_CHOICES = {
+    "--scorer": "the Inspect scorer that gives the grade",
+    "--metric": "the lm-eval metric, part of a score, or table column that gives the grade",
+    "--filter": "the lm-eval filter",
+    "--provider": "the promptfoo provider, by label or id",
+    "--prompt": "the promptfoo prompt, by label or as prompt-N",
+}
 
 
-def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+def add_input_arguments(parser: argparse.ArgumentParser, *, reads_results: bool = True) -> None:
     parser.add_argument(
         "--policy", type=Path, metavar="FILE", help=f"default: the nearest {POLICY_NAME}"
     )
+    if not reads_results:
+        return
+    group = parser.add_argument_group("tables and other tools' results")
+    for option, purpose in _NAMED_CHOICES.items():
+        group.add_argument(option, action="append", metavar="NAME", help=f"{purpose}; repeatable")
+    group.add_argument(
+        "--threshold", type=_threshold, metavar="SCORE", help="the lowest score that passes"
+    )
+    group.add_argument(
+        "--category-field", metavar="NAME", help="the field or column that holds the category"
+    )
+
+
+def _threshold(text: str) -> float:
+    if (value := number(text)) is None or not math.isfinite(value):
+        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a number such as 0.5")
+    return value
 
 
 def add_label_argument(parser: argparse.ArgumentParser) -> None:
@@ -71,6 +103,11 @@ class Inputs:
     def policy(self) -> Policy:
         return find_policy(project_root(), self.arguments.policy)
 
+    @cached_property
+    def choices(self) -> Choices:
+        given = {name: getattr(self.arguments, name, None) for name in Choices.__optional_keys__}
+        return cast(Choices, {name: value for name, value in given.items() if value is not None})
+
     def files(self, sources: Sequence[str]) -> list[Path | None]:
         """What a report must not overwrite."""
         named = [Path(part) for source in sources for part in (source, source.rpartition("@")[0])]
@@ -78,12 +115,14 @@ class Inputs:
 
     def one_each(self, sources: Sequence[str]) -> list[Run]:
         with reading_progress(sources):
-            return [read_run(source, self.log) for source in sources]
+            return [read_run(source, self.log, **self.choices) for source in sources]
 
     def every_run(self, sources: Sequence[str]) -> list[Run]:
-        """A table with several `run_id`s gives them all."""
+        """A file with several `run_id`s, providers or prompts gives them all."""
         with reading_progress(sources):
-            return [run for source in sources for run in read_runs(source, self.log)]
+            return [
+                run for source in sources for run in read_runs(source, self.log, **self.choices)
+            ]
 
     def merged(self, shards: Sequence[Run]) -> Run:
         """One run. Imported results have no header of their own, so they get today's."""

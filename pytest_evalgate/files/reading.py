@@ -61,14 +61,27 @@ def check_size(path: Path, most_bytes: int) -> None:
             with gzip.open(path) as stream:
                 size = stream.seek(most_bytes + 1)
     if size > most_bytes:
-        message = f"it holds more than the limit of {most_bytes // limits.MIB:,} MiB. Split it."
-        raise InputError.at(path, None, message)
+        raise too_large(path, most_bytes)
 
 
-def first_line(path: Path) -> str:
-    """The start of the first line that isn't blank, to tell formats apart."""
+def too_large(path: Path, most_bytes: int) -> InputError:
+    message = f"it holds more than the limit of {most_bytes // limits.MIB:,} MiB. Split it."
+    return InputError.at(path, None, message)
+
+
+def is_zip(path: Path) -> bool:
+    with _explained(path), path.open("rb") as stream:
+        return stream.read(4) == b"PK\x03\x04"
+
+
+def first_line(path: Path, most_characters: int = 0) -> str:
+    """The start of the first line that isn't blank, to tell formats apart.
+
+    A long line is read on for up to `most_characters`.
+    """
     with _explained(path), _open(path) as stream:
-        return str(stream.read(_CHUNK // 16).lstrip().partition("\n")[0])
+        line, ended, _ = stream.read(_CHUNK // 16).lstrip().partition("\n")
+        return str(line if ended else line + stream.readline(most_characters))
 
 
 def _open(path: Path) -> Any:

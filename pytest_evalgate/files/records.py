@@ -5,6 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from .spelling import keyword
 
 _SEPARATORS = ",;\t|"
 _ROWS_TO_FIND_HEADER = 30
-_ROWS_PER_BLOCK = 20_000
+_ROWS_PER_BLOCK = 500  # more would wake the garbage collector, which walks every id read so far
 _decode_objects = msgspec.json.Decoder(dict).decode_lines
 
 
@@ -72,21 +73,33 @@ def csv_cells(
     try:
         names = [keyword(cell) for cell in next(reader)]
         _check_names(path, above + 1, names)
-        rows, numbers, width = [], [], len(names)
-        for row in reader:
-            if len(row) != width or not row[0].strip():
-                if not "".join(row).strip():
-                    continue
-                row = _fitted(path, above + reader.line_num, row, width)
-            rows.append(row)
-            numbers.append(above + reader.line_num)
-            if len(rows) == _ROWS_PER_BLOCK:
-                yield Cells(names, rows, numbers)
-                rows, numbers = [], []
-        yield Cells(names, rows, numbers)
+        line = above + reader.line_num
+        while rows := list(islice(reader, _ROWS_PER_BLOCK)):
+            lines_read = range(line + 1, above + reader.line_num + 1)
+            line += len(lines_read)
+            if len(lines_read) == len(rows) and _are_regular(rows, len(names)):
+                yield Cells(names, rows, lines_read)
+            else:
+                yield _row_by_row(path, names, rows, lines_read[0])
     except csv.Error as error:
         message = f"it is not valid CSV ({error}). Look for an unmatched quote at or above it."
         raise InputError.at(path, above + reader.line_num, message) from None
+
+
+def _are_regular(rows: list[list[str]], width: int) -> bool:
+    return set(map(len, rows)) == {width} and all(map(str.strip, map(itemgetter(0), rows)))
+
+
+def _row_by_row(path: Path, names: list[str], rows: list[list[str]], line: int) -> Cells:
+    kept, lines = [], []
+    for row in rows:
+        text = "".join(row)
+        if text.strip():
+            regular = len(row) == len(names)
+            kept.append(row if regular else _fitted(path, line, row, len(names)))
+            lines.append(line)
+        line += 1 + text.count("\n")
+    return Cells(names, kept, lines)
 
 
 def _reader(lines: Iterator[str], separator: str, *, strict: bool) -> Any:

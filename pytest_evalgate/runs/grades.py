@@ -27,19 +27,21 @@ def number(cell: object) -> float | None:
         return None
 
 
-def outcome_of(cell: object) -> Outcome:
+def outcome_of(cell: object, threshold: float | None = None) -> Outcome:
     """A cell without a grade is an error: neither a pass nor a fail."""
-    word = "" if cell is None else keyword(str(cell))
+    word = "" if cell is None else keyword(cell) if isinstance(cell, str) else str(cell).lower()
     if not word:
         return "error"
     if word in _OUTCOMES:
         return _OUTCOMES[word]
     value = number(cell)
+    if value is not None and threshold is not None and math.isfinite(value):
+        return "pass" if value >= threshold else "fail"
     if value in (0, 1):
         return "pass" if value else "fail"
     fix = "Write 1 or 0, true or false, pass or fail; leave it empty for no answer."
     if value is not None and math.isfinite(value):
-        fix = "Turn scores into 1 or 0 with a threshold of your own."
+        fix = "Give the lowest score that passes with --threshold."
     raise ValueError(f"the grade {quoted(cell)} is neither a pass nor a fail. {fix}")
 
 

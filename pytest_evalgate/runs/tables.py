@@ -1,8 +1,8 @@
 """Plain CSV and JSON tables of results."""
 
-import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,18 +11,19 @@ import numpy as np
 
 from ..errors import InputError, listed, quoted
 from ..files import limits
-from ..files.reading import suffix
 from ..files.records import Objects, csv_cells, is_totals_row, json_lines
 from ..files.spelling import keyword, lookalikes, name_text, split_name, storable
 from ..stats.arrays import Ints
 from . import grades
 from .columns import Coded, Coder
-from .records import FORMAT_VERSION, Detail, End, Header
+from .records import FORMAT_VERSION, End, Header
 from .run import Run
+from .table_details import DETAIL_COLUMNS, TableDetails
+from .tools.choices import Choices, grading_labels, named
 
 DEFAULT_CATEGORY = "default"
 # Where a table has several of a column's names, the earliest here is used.
-COLUMNS = {
+COLUMNS: dict[str, tuple[str, ...]] = {
     "case_id": ("case_id", "caseid", "item_id", "itemid", "id"),
     "passed": ("passed", "grade", "verdict"),
     "category": ("category",),
@@ -31,10 +32,11 @@ COLUMNS = {
     "split": ("split",),
     "run_id": ("run_id", "runid"),
 }
+_COLUMN_FIXES = {
+    "passed": "Name the one that holds the grade with --metric.",
+    "category": "Correct --category-field.",
+}
 _CODED = ("passed", "category", "cluster", "sample", "split", "run_id")
-_NUMBERS = ("cost", "latency", "tokens", "score")
-_TEXTS = ("input", "output", "message", "error")
-_KNOWN = {name for names in COLUMNS.values() for name in names}.union(_NUMBERS, _TEXTS)
 
 
 class _Block(NamedTuple):
@@ -43,34 +45,45 @@ class _Block(NamedTuple):
     lines: Sequence[int]
 
 
-def read_table(path: Path, objects: list[dict[str, Any]] | None = None) -> list[Run]:
-    """A run for each `run_id`. `objects` are the rows of a JSON array that is already parsed."""
-    table = _Table(path)
-    if objects is not None:
-        table.add(_from_objects(Objects(objects, [0] * len(objects))))
-    elif suffix(path) in (".jsonl", ".ndjson", ".json"):
-        for rows in json_lines(path):
-            table.add(_from_objects(rows))
-    else:
-        for block in _from_csv(path):
-            table.add(block)
+def read_csv_table(path: Path, choices: Choices) -> dict[str, Run]:
+    """A run for each `run_id`, as from the other kinds of table."""
+    table = _Table(path, choices)
+    for names, rows, lines in csv_cells(path, table.known):
+        known = {name: index for index, name in enumerate(names) if name in table.known}
+        columns = {name: list(map(itemgetter(index), rows)) for name, index in known.items()}
+        table.add(_Block(names, columns, lines))
     return table.runs()
 
 
-def _from_csv(path: Path) -> Iterator[_Block]:
-    for names, rows, lines in csv_cells(path, _KNOWN):
-        known = {name: index for index, name in enumerate(names) if name in _KNOWN}
-        yield _Block(names, {n: list(map(itemgetter(i), rows)) for n, i in known.items()}, lines)
+def read_json_lines_table(path: Path, choices: Choices) -> dict[str, Run]:
+    return _read_objects(_Table(path, choices), json_lines(path))
 
 
-def _from_objects(objects: Objects) -> _Block:
-    columns: dict[str, list[Any]] = {}
-    spellings = sorted(set().union(*objects.rows))
-    for spelling in spellings:
-        if (name := keyword(spelling)) in _KNOWN:
-            cells = [row.get(spelling) for row in objects.rows]
-            columns[name] = _first_filled(columns[name], cells) if name in columns else cells
-    return _Block(spellings, columns, objects.lines)
+def read_objects_table(path: Path, rows: list[dict[str, Any]], choices: Choices) -> dict[str, Run]:
+    return _read_objects(_Table(path, choices), [Objects(rows, [0] * len(rows))])
+
+
+def _read_objects(table: "_Table", blocks: Iterable[Objects]) -> dict[str, Run]:
+    for rows, lines in blocks:
+        columns: dict[str, list[Any]] = {}
+        spellings = sorted(set().union(*rows))
+        for spelling in spellings:
+            if (name := keyword(spelling)) in table.known:
+                cells = [row.get(spelling) for row in rows]
+                columns[name] = _first_filled(columns[name], cells) if name in columns else cells
+        table.add(_Block(spellings, columns, lines))
+    return table.runs()
+
+
+def _column_names(choices: Choices) -> dict[str, tuple[str, ...]]:
+    names = dict(COLUMNS)
+    if "threshold" in choices:
+        names["passed"] += ("score",)
+    if metrics := named(choices, "metric"):
+        names["passed"] = tuple(map(keyword, metrics))
+    if "category_field" in choices:
+        names["category"] = (keyword(choices["category_field"]),)
+    return names
 
 
 def _first_filled(first: list[Any], second: list[Any]) -> list[Any]:
@@ -78,10 +91,12 @@ def _first_filled(first: list[Any], second: list[Any]) -> list[Any]:
 
 
 class _Table:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, choices: Choices) -> None:
+        self.path, self.choices = path, choices
+        self.columns = _column_names(choices)
+        self.known = set(DETAIL_COLUMNS).union(*self.columns.values())
         self.keys: list[str] = []
-        self.details: list[Detail | None] = []
+        self.details = TableDetails()
         self.coders = {name: Coder() for name in _CODED}
         self.lines: list[Ints] = []
         self.chosen: dict[str, str] = {}
@@ -91,14 +106,14 @@ class _Table:
         if not (size := len(block.lines)):
             return
         self.names = self.names or block.names
-        for column, names in COLUMNS.items():
+        for column, names in self.columns.items():
             if found := [name for name in names if name in block.columns]:
                 self.chosen.setdefault(column, found[0])
         cells = {c: block.columns[name] for c, name in self.chosen.items() if name in block.columns}
         self._require("case_id")
         self.keys += self._ids(cells.get("case_id", [None]), block.lines)
         self.lines.append(np.asarray(block.lines, dtype=np.int32))
-        self.details += _details(block.columns, size)
+        self.details.add(block.columns, size)
         for column, coder in self.coders.items():
             if column not in cells:
                 coder.pad(None, size)
@@ -110,10 +125,12 @@ class _Table:
 
     def _require(self, column: str) -> None:
         if column not in self.chosen:
-            names = " or ".join(n for n in COLUMNS[column] if n not in ("caseid", "itemid"))
+            names = " or ".join(n for n in self.columns[column] if n not in ("caseid", "itemid"))
             found = listed(quoted(name, 30) for name in self.names)
-            message = f"no column is named {names}; found {found}. Rename the one that is meant."
-            raise InputError.at(self.path, None, message)
+            fix = _COLUMN_FIXES.get(column, "Rename the one that is meant.")
+            raise InputError.at(
+                self.path, None, f"no column is named {names}; found {found}. {fix}"
+            )
 
     def _ids(self, cells: list[Any], lines: Sequence[int]) -> list[str]:
         kinds = set(map(type, cells))
@@ -147,53 +164,58 @@ class _Table:
         return raw.mapped(located)
 
     def _categories(self) -> Coded:
-        named = self._column("category", name_text)
-        if is_totals_row(self.keys[-1]) and not named[len(self.keys) - 1]:
+        if "category_field" in self.choices:
+            self._require("category")
+        names = self._column("category", name_text)
+        if is_totals_row(self.keys[-1]) and not names[len(self.keys) - 1]:
             raise self._error(-1, "the last row is a total, not a case. Remove it.")
-        if pair := lookalikes(named.values):
-            row = int(named.where(pair[1].__eq__).argmax())
+        if pair := lookalikes(names.values):
+            row = int(names.where(pair[1].__eq__).argmax())
             message = f"the categories {quoted(pair[0])} and {quoted(pair[1])} look like one."
             raise self._error(row, f"{message} Spell it one way.")
-        return named.mapped(lambda name: name or DEFAULT_CATEGORY)
+        return names.mapped(lambda name: name or DEFAULT_CATEGORY)
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> dict[str, Run]:
         if not self.keys:
             raise InputError.at(self.path, None, "it has no rows. Check the step that wrote it.")
         self._require("passed")
         categories, size = self._categories(), len(self.keys)
         samples = self._column("sample", grades.sample_number)
+        grade = partial(grades.outcome_of, threshold=self.choices.get("threshold"))
         whole = Run(
-            header=imported_header(self.path),
+            header=self._header(""),
             end=End(size),
             source=str(self.path),
             keys=self.keys,
             categories=categories,
-            outcomes=self._column("passed", grades.outcome_of),
+            outcomes=self._column("passed", grade),
             fingerprints=np.zeros(size, dtype="S1"),
             clusters=self._column("cluster", name_text),
             splits=self._column("split", split_name),
             samples=np.array(samples.values).clip(0)[samples.codes],
             repeats=np.ones(size, dtype=np.int32),
-            details=self.details,
+            details=self.details.rows,
         )
         run_ids = self._column("run_id", name_text)
         if len(run_ids.values) > limits.REPEATS:
             message = f"it has more than the limit of {limits.REPEATS:,} `run_id`s. Split it."
             raise InputError.at(self.path, None, message)
-        return [
-            with_usual_repeats(
-                replace(
-                    whole.take(run_ids.codes == code),
-                    header=imported_header(self.path, run_id),
-                    source=f"{self.path}@{run_id}" if len(run_ids.values) > 1 else whole.source,
-                )
+        if len(run_ids.values) > 1 and "" in run_ids.values:
+            row = int(run_ids.where("".__eq__).argmax())
+            raise self._error(row, "the row has no `run_id`, and others have. Give it one.")
+        runs = (
+            replace(
+                whole.take(run_ids.codes == code),
+                header=self._header(run_id),
+                source=f"{self.path}@{run_id}" if len(run_ids.values) > 1 else whole.source,
             )
             for code, run_id in enumerate(run_ids.values)
-        ]
+        )
+        return {run.header.run_id: with_usual_repeats(run) for run in runs}
 
-
-def imported_header(path: Path, run_id: str = "") -> Header:
-    return Header(FORMAT_VERSION, run_id or storable(path.name), "imported")
+    def _header(self, run_id: str) -> Header:
+        labels = grading_labels(self.choices, "metric")
+        return Header(FORMAT_VERSION, run_id or storable(self.path.name), "imported", labels=labels)
 
 
 def with_usual_repeats(run: Run) -> Run:
@@ -211,22 +233,3 @@ def with_usual_repeats(run: Run) -> Run:
                 planned[members] = most
         run.repeats[:] = np.maximum(run.repeats, planned[cases.of_row])
     return run
-
-
-def _details(columns: dict[str, list[Any]], size: int) -> Sequence[Detail | None]:
-    names = [name for name in (*_NUMBERS, *_TEXTS) if name in columns]
-    if not names:
-        return [None] * size
-    return [_detail(names, row) for row in zip(*map(columns.__getitem__, names), strict=True)]
-
-
-def _detail(names: list[str], row: tuple[Any, ...]) -> Detail:
-    values: dict[str, Any] = {}
-    for name, cell in zip(names, row, strict=True):
-        if name in _NUMBERS:
-            if (value := grades.number(cell)) is not None and math.isfinite(value):
-                values[name] = value
-        elif cell and isinstance(cell, str):
-            values[name] = storable(cell[: limits.RECORDED_CHARACTERS])
-    error, message, text = (values.pop(name, "") for name in ("error", "message", "input"))
-    return Detail(input=text, message=error or message, recorded=values)

@@ -1,0 +1,1 @@
+"""Other eval tools' results, as runs."""
