@@ -104,7 +104,8 @@ def _read_file(path: Path, choices: Choices) -> dict[str, Run]:
         from .tools import junit
 
         return _only(junit.read_report(path, choices))
-    if start.startswith("{") or _ARRAY.match(start) or suffix(path) in (".json", *_JSON_LINES):
+    named_json = suffix(path) in (".json", *_JSON_LINES)
+    if start.startswith("{") or _ARRAY.match(start) or (start and named_json):
         return _read_json(path, choices)
     return read_csv_table(path, choices)
 

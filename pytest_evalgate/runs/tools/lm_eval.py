@@ -19,7 +19,9 @@ from .choices import Choices, chosen, grading_labels
 from .importing import Grouping, detail_of, graded, imported_run, shaped
 
 _TOOL = "lm-evaluation-harness"
-_FILE_NAME = re.compile(r"samples_(.+?)(?:_(\d{4}-\d\d-\d\dT[\d.-]+))?\.jsonl(?:\.gz)?", re.DOTALL)
+_FILE_NAME = re.compile(
+    r"samples_(.+?)(?:_(\d{4}-\d\d-\d\dT[\d.-]+))?\.jsonl(?:\.gz)?", re.IGNORECASE
+)
 
 
 class _Row(msgspec.Struct):
