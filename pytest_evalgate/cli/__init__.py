@@ -16,6 +16,9 @@ NOT_JUDGED = 2
 # Each is a module here with `EXAMPLE`, `add_arguments` and `run`, imported only when it is used.
 COMMANDS = {
     "compare": "judge a candidate against a baseline, from files or logged runs",
+    "noise": "measure how much one system's results move when nothing changed",
+    "plan": "show the drop that each category sees, and what its margin needs",
+    "rank": "rank variants against a baseline, allowing for the selection",
     "promote": "make a finished run the baseline, with no new model calls",
     "runs": "list the runs in the log",
 }

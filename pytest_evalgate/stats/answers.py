@@ -1,5 +1,6 @@
 """The pass/fail answers of many cases, in one run and in a pair of runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +33,18 @@ class Answers:
     def of_matrix(cls, passed: Bools) -> "Answers":
         """From a row for each case and a column for each sample."""
         return cls.of(passed.ravel(), np.full(len(passed), passed.shape[1]))
+
+    @classmethod
+    def pooled(cls, runs: Sequence["Answers"]) -> "Answers":
+        """Several runs of the same cases, as one run with all their samples in turn."""
+        owners, passed = [], []
+        for run in runs:
+            cases = np.repeat(np.arange(len(run)), run.counts)
+            turns = np.arange(len(cases)) - (np.cumsum(run.counts) - run.counts)[cases]
+            owners.append(cases)
+            passed.append(run.take(cases).passed_at(turns))
+        order = np.argsort(np.concatenate(owners), kind="stable")
+        return cls.of(np.concatenate(passed)[order], np.sum([run.counts for run in runs], axis=0))
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -77,6 +90,10 @@ class Answers:
         passes: Ints = self.running[self.starts + real] - self.running[self.starts]
         return passes
 
+    def passed_at(self, turns: Ints) -> Bools:
+        """Whether each case passed its sample at that place, counted from 0."""
+        return self.among_first(turns + 1) > self.among_first(turns)
+
 
 @dataclass(frozen=True)
 class Paired:
@@ -121,6 +138,11 @@ def cluster_index(clusters: Ints) -> Ints | None:
         return None
     labels = np.where(alone, -1 - np.arange(len(clusters)), clusters)
     return np.unique(labels, return_inverse=True)[1]
+
+
+def typical_cluster_size(index: Ints | None) -> float:
+    """The mean, over cases, of the size of a case's cluster."""
+    return 1.0 if index is None else float(np.bincount(index)[index].mean())
 
 
 def design_effect(values: Floats, index: Ints | None) -> float:

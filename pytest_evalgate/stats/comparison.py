@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import exact, intervals, power
-from .answers import Answers, Paired, cluster_index, design_effect
+from . import exact, intervals, power, sizing
+from .answers import Answers, Paired, cluster_index, design_effect, typical_cluster_size
 from .arrays import Floats, Ints
 from .intervals import Interval
 
@@ -46,6 +46,10 @@ class Comparison:
     @cached_property
     def clusters(self) -> int | None:
         return None if self.cluster is None else int(self.cluster.max()) + 1
+
+    @cached_property
+    def cluster_size(self) -> float:
+        return typical_cluster_size(self.cluster)
 
     @cached_property
     def differences(self) -> Floats:
@@ -130,7 +134,7 @@ class Comparison:
             return Interval(-1.0, 1.0)
         if bootstrap:
             sums = self._by_cluster(self.differences).round(9)
-            if np.count_nonzero(sums) >= FEWEST_CHANGES_TO_BOOTSTRAP:
+            if _effective_count(sums) >= FEWEST_CHANGES_TO_BOOTSTRAP:
                 sizes = self._by_cluster(np.ones(self.n))
                 return intervals.bootstrap(sums=sums, sizes=sizes, confidence=confidence)
         broken, fixed, n = self.equivalent
@@ -162,10 +166,30 @@ class Comparison:
     def cases_needed(self, drop: float, level: float, wanted_power: float) -> int | None:
         """How many cases like these, in clusters like these, it takes to see `drop`."""
         needed = power.cases_needed(noise=self.noise, drop=drop, level=level, power=wanted_power)
-        if needed is None:
-            return None
-        fewest = math.ceil(-math.log2(level)) * self.n / self.clusters if self.clusters else 0
-        return math.ceil(max(needed * self.design_effect, fewest))
+        return needed and self._in_clusters(needed, level)
+
+    def cases_to_rule_out(self, drop: float, confidence: float, wanted_power: float) -> int | None:
+        """How many it takes for the interval to rule out `drop`, when nothing is worse."""
+        level = (1 - confidence) / 2
+        needed = sizing.non_inferiority_cases(
+            noise=self.noise, margin=drop, level=level, power=wanted_power
+        )
+        return needed and self._in_clusters(needed, level)
+
+    def _in_clusters(self, independent_cases: int, level: float) -> int:
+        if not self.clusters:
+            return independent_cases
+        # A test on a few sums has to learn their spread too. Simulation shows that z^2 more
+        # clusters make up for it.
+        spare = intervals.quantile(1 - 2 * level) ** 2 * self.cluster_size
+        fewest = math.ceil(-math.log2(level)) * self.n / self.clusters
+        return math.ceil(max(independent_cases * self.design_effect + spare, fewest))
+
+
+def _effective_count(sums: Floats) -> float:
+    """How many are not zero, if those are of one size; fewer where a few dwarf the rest."""
+    squares = sums * sums
+    return round(float(squares.sum() ** 2 / (squares @ squares)), 9) if squares.any() else 0.0
 
 
 def _rate_sum(answers: Answers) -> Fraction:

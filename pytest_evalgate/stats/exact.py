@@ -22,6 +22,11 @@ class Term(NamedTuple):
     copies: int
 
 
+def mcnemar_p(*, broken: int, fixed: int) -> float:
+    """The chance of so few fixed cases if each flip were as likely to go the other way."""
+    return _tidy(bdtr(fixed, broken + fixed, 0.5))
+
+
 def sign_flip_p(differences: Ints) -> float:
     """The chance of a sum this low if each difference were as likely to have the other sign.
 
@@ -32,7 +37,7 @@ def sign_flip_p(differences: Ints) -> float:
         return 1.0
     steps = steps // np.gcd.reduce(np.abs(steps))
     if np.abs(steps).max() == 1:
-        return _tidy(bdtr(int((steps > 0).sum()), len(steps), 0.5))
+        return mcnemar_p(broken=int((steps < 0).sum()), fixed=int((steps > 0).sum()))
     spread = math.sqrt(np.square(steps, dtype=float).sum())
     if spread > WIDEST_SPREAD:
         rounded = np.maximum(np.rint(np.abs(steps) * (WIDEST_SPREAD / spread)), 1)

@@ -77,6 +77,13 @@ def detectable_drop(*, n: int, noise: float, level: float, power: float) -> floa
     return crossing(excess, low, high, high * 1e-7)
 
 
+def approximate_cases(*, noise: float, drop: float, level: float, power: float) -> float:
+    """Connor's (1987) normal approximation, which asks for slightly too few."""
+    flips = 2 * noise + drop
+    reach = -ndtri(level) * math.sqrt(flips) + ndtri(power) * math.sqrt(flips - drop * drop)
+    return float(reach / drop) ** 2
+
+
 @lru_cache(maxsize=4096)
 def cases_needed(*, noise: float, drop: float, level: float, power: float) -> int | None:
     """The number of cases at which `drop` is found with `power`, or None past any real suite."""
@@ -87,7 +94,7 @@ def cases_needed(*, noise: float, drop: float, level: float, power: float) -> in
     def excess(n: float) -> float:
         return _shortfall(mcnemar_power(n=int(n), noise=noise, drop=drop, level=level), power)
 
-    approximate = (ndtri(power) - ndtri(level)) ** 2 * (2 * noise + drop) / drop / drop
+    approximate = approximate_cases(noise=noise, drop=drop, level=level, power=power)
     if approximate > MOST_CASES:
         return None
     low, high = 0.0, max(4.0, 1.2 * approximate)

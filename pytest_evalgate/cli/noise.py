@@ -1,0 +1,30 @@
+"""evalgate noise"""
+
+import argparse
+
+from ..gate.noise import measure_noise
+from ..reports.files import check_report_paths
+from ..reports.noise import noise_lines
+from ..reports.study import STUDY_FORMATS, write_study
+from . import console
+from .inputs import RUN_HELP, Inputs, add_input_arguments, add_report_argument
+
+EXAMPLE = "evalgate noise monday.jsonl tuesday.jsonl --report noise.html"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs", metavar="RUN", nargs="+", help=f"{RUN_HELP}; two or more, or one with repeats"
+    )
+    add_input_arguments(parser)
+    add_report_argument(parser, STUDY_FORMATS)
+    parser.add_argument("-v", "--verbose", action="store_true", help="list every unstable case")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    inputs = Inputs(arguments)
+    check_report_paths(arguments.report, inputs.files(arguments.runs), STUDY_FORMATS)
+    noise = measure_noise(inputs.every_run(arguments.runs), inputs.policy)
+    console.show(noise_lines(noise, console.width(), verbose=arguments.verbose))
+    write_study("noise", noise, arguments.report)
+    return 0

@@ -1,0 +1,176 @@
+"""A comparison that has not been run yet, and the chances of the counts that it may give.
+
+A case is fixed with chance `noise` and broken with chance `noise + drop`, as in `power`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+from scipy.special import bdtrc
+
+from .answers import Answers
+from .arrays import Floats, Ints
+from .comparison import Comparison, Counts
+from .exact import mcnemar_p
+from .power import flip_counts
+
+NO_ANSWERS = Answers.of_matrix(np.zeros((0, 1), dtype=bool))
+_NEGLIGIBLE = 1e-7
+_MOST_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Design:
+    cases: int
+    flip_rate: float  # between two samples of one case
+    baseline_repeats: int = 1
+    repeats: int = 1
+    design_effect: float = 1.0
+    clusters: int | None = None
+    cluster_size: float = 1.0
+
+    @property
+    def averaged_samples(self) -> float:
+        return 2 / (1 / self.baseline_repeats + 1 / self.repeats)
+
+    @property
+    def noise(self) -> float:
+        # With clusters the test uses only as many samples as both runs have.
+        shared = min(self.baseline_repeats, self.repeats)
+        return self.flip_rate / 2 / (shared if self.clusters else self.averaged_samples)
+
+    @property
+    def independent_cases(self) -> int:
+        return max(1, int(self.cases / self.design_effect + 1e-6))
+
+    def with_cases(self, cases: int) -> "Design":
+        """New cases come in clusters like the old ones."""
+        clusters = self.clusters and max(1, round(self.clusters * cases / self.cases))
+        return replace(self, cases=cases, clusters=clusters)
+
+    def with_repeats(self, repeats: int) -> "Design":
+        return replace(self, repeats=repeats, baseline_repeats=max(repeats, self.baseline_repeats))
+
+    @property
+    def expected(self) -> Comparison:
+        """A comparison with this design's noise, for its power and the cases that it needs."""
+        return _Tally(NO_ANSWERS, NO_ANSWERS, None, self, 0, 0, self.noise)
+
+    def outcome(self, *, broken: int, fixed: int) -> Comparison:
+        """The comparison that gave these equivalent counts."""
+        known_noise = self.noise if self.baseline_repeats > 1 else None
+        return _Tally(NO_ANSWERS, NO_ANSWERS, None, self, broken, fixed, known_noise)
+
+
+@dataclass(frozen=True)
+class _Tally(Comparison):
+    """A comparison known only by its counts, so that it costs the same at any size."""
+
+    design: Design
+    broken: int
+    fixed: int
+    known_noise: float | None
+
+    @property
+    def n(self) -> int:
+        return self.design.cases
+
+    @cached_property
+    def clusters(self) -> int | None:
+        return self.design.clusters
+
+    @cached_property
+    def cluster_size(self) -> float:
+        return self.design.cluster_size
+
+    @cached_property
+    def design_effect(self) -> float:
+        return self.design.design_effect
+
+    @cached_property
+    def equivalent(self) -> Counts:
+        return Counts(self.broken, self.fixed, self.design.independent_cases)
+
+    @cached_property
+    def change(self) -> Fraction:
+        return Fraction(self.fixed - self.broken, self.design.independent_cases)
+
+    @cached_property
+    def p_worse(self) -> float:
+        least = 0.5**self.clusters if self.clusters else 0.0
+        return max(least, mcnemar_p(broken=self.broken, fixed=self.fixed))
+
+    @cached_property
+    def rerun_noise(self) -> float | None:
+        return self.known_noise
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """For each likely number of fixed cases, the fewest broken ones that raise an alarm."""
+
+    n: int
+    noise: float
+    fixed: Ints
+    weights: Floats
+    broken: Ints
+
+    @classmethod
+    def of(cls, design: Design, alarms: Callable[[Comparison], bool]) -> "Boundary":
+        """One more broken case, or one fewer fixed, must never turn `alarms` off."""
+        n = design.independent_cases
+        fixed, weights = _likely_fixed(n, design.noise)
+        # In a very large category the boundary is smooth, so a few points of it will do.
+        steps = np.unique(np.linspace(fixed[0], fixed[-1], _MOST_STEPS).round().astype(int))
+
+        def fewest(count: int, start: int) -> int:
+            return first_true(
+                lambda broken: alarms(design.outcome(broken=broken, fixed=count)), start, n - count
+            )
+
+        found = [0]
+        for count in steps.tolist():
+            found.append(fewest(count, found[-1]))
+        broken = np.interp(fixed, steps, found[1:]).round().astype(int)
+        return cls(n, design.noise, fixed, weights, broken)
+
+    @classmethod
+    def of_raw_drop(cls, design: Design, margin: Fraction) -> "Boundary":
+        """An alarm on any drop of `margin` or more, with no test."""
+        n = max(1, round(design.cases * design.averaged_samples / design.design_effect))
+        noise = design.flip_rate / 2
+        fixed, weights = _likely_fixed(n, noise)
+        return cls(n, noise, fixed, weights, fixed + max(1, math.ceil(margin * n)))
+
+    def chances(self, drops: Sequence[float]) -> list[float]:
+        """The chance of an alarm at each true drop."""
+        breaks = np.minimum((self.noise + np.array(drops)) / (1 - self.noise), 1.0)
+        others = self.n - self.fixed
+        tails = bdtrc(np.minimum(self.broken - 1, others), others, breaks[:, None])
+        return [min(1.0, float(chance)) for chance in tails @ self.weights]
+
+
+def _likely_fixed(n: int, noise: float) -> tuple[Ints, Floats]:
+    fixed, weights = flip_counts(n, noise)
+    likely = weights > _NEGLIGIBLE
+    return fixed[likely], weights[likely] / weights[likely].sum()
+
+
+def first_true(holds: Callable[[int], bool], low: int, high: int) -> int:
+    """The first of low..high from which `holds` is true, or else a number past `high`.
+
+    The answer is usually near `low`, so the search strides out from there.
+    """
+    stride = 1
+    while low <= high and not holds(probe := min(low + stride - 1, high)):
+        low, stride = probe + 1, stride * 2
+    if low > high:
+        return low
+    while low < probe:
+        middle = (low + probe) // 2
+        low, probe = (low, middle) if holds(middle) else (middle + 1, probe)
+    return low
