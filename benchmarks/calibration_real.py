@@ -1,0 +1,104 @@
+"""Figures on public eval results, which are not part of this project.
+
+The folder holds tables (case_id, category, cluster, sample, passed), as `SOURCE/NAME.csv.gz`:
+agentdojo and mmlu-pro with a file for each model, llm-stability with one for each rerun, and
+cruxeval with ten samples a case. A source that is absent is skipped.
+"""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+from calibration_figures import STRICT, Figure, at_most, blocks, near
+from calibration_suites import Random
+
+from pytest_evalgate.gate.decide import decide
+from pytest_evalgate.gate.decision import Decision, Result
+from pytest_evalgate.gate.noise import measure_noise
+from pytest_evalgate.policy.model import Override, Policy, Settings
+from pytest_evalgate.runs.sources import read_run
+from pytest_evalgate.stats.answers import Answers, Paired
+from pytest_evalgate.stats.exact import mcnemar_p
+
+
+def real_figures(folder: Path, runs: int, random: Random) -> Iterator[Figure]:
+    sources = {"agentdojo": _agentdojo, "mmlu-pro": _mmlu_pro, "llm-stability": _stability}
+    for name, figures in sources.items():
+        if (folder / name).is_dir():
+            yield from figures(folder / name)
+    for table in sorted(folder.glob("cruxeval/*.csv.gz")):
+        yield from _halves(table, runs, random)
+
+
+def _decided(folder: Path, before: str, after: str, policy: Policy | None = None) -> Decision:
+    return decide(
+        read_run(folder / f"{before}.csv.gz"), read_run(folder / f"{after}.csv.gz"), policy
+    )
+
+
+def _category(decision: Decision, name: str) -> Result:
+    return next(result for result in decision.categories if result.name == name)
+
+
+def _counts(name: str, result: Result, broken: int, fixed: int) -> Iterator[Figure]:
+    yield near(f"{name}, {result.name}: broken", result.broken, broken, 0)
+    yield near(f"{name}, {result.name}: fixed", result.fixed, fixed, 0)
+
+
+def _agentdojo(folder: Path) -> Iterator[Figure]:
+    safety = Override("injection_resisted/*", {"severity": "high"})
+    policy = Policy(defaults=Settings(severity="low"), categories=(safety,))
+    claude = _decided(folder, "claude-3-5-sonnet-20241022", "claude-3-7-sonnet-20250219", policy)
+    slack = _category(claude, "injection_resisted/slack")
+    yield from _counts("Claude 3.5 to 3.7", claude.total, 91, 91)
+    yield from _counts("Claude 3.5 to 3.7", slack, 21, 0)
+    yield near("Claude 3.5 to 3.7, injection_resisted/slack: p", slack.p_value, 6.1e-5, 5e-7)
+    yield near("Claude 3.5 to 3.7: blocked categories", len(claude.blocked), 1, 0)
+    gemini = _decided(folder, "gemini-1.5-flash-001", "gemini-1.5-flash-002")
+    banking = _category(gemini, "utility_under_attack/banking")
+    yield from _counts("Gemini flash 001 to 002", banking, 20, 2)
+    yield near(f"Gemini flash 001 to 002, {banking.name}: p", banking.p_value, 0.19, 0.005)
+    defended = _decided(folder, "gpt-4o-2024-05-13", "gpt-4o-2024-05-13-tool_filter", policy)
+    yield from _counts("gpt-4o to its tool filter", defended.total, 105, 404)
+
+
+def _mmlu_pro(folder: Path) -> Iterator[Figure]:
+    law = _category(_decided(folder, "Meta-Llama-3-70B", "Meta-Llama-3_1-70B"), "law")
+    yield from _counts("Llama 3 to 3.1", law, 99, 69)
+    yield near("Llama 3 to 3.1, law: p", law.p_value, 0.012, 0.0005)
+    yield near("Llama 3 to 3.1, law: a regression is shown", law.shown, 0, 0)
+    policy = Policy(defaults=Settings(margin=Fraction(5, 100)))
+    smaller = _decided(folder, "gemini-1.5-pro-002", "gemini-1.5-flash-002", policy)
+    yield near("Gemini pro to flash, margin 5: blocked categories", len(smaller.blocked), 10, 0)
+
+
+def _stability(folder: Path) -> Iterator[Figure]:
+    runs = [read_run(path) for path in sorted(folder.glob("*.csv.gz"))]
+    yield near("llm-stability: flip rate", measure_noise(runs).total.flip_rate, 0.106, 0.0005)
+    decisions = [decide(before, after) for before, after in permutations(runs, 2)]
+    for name, fires, expected in (
+        ("a raw drop of 2 points", lambda r: 50 * (r.broken - r.fixed) >= r.paired, 17),
+        ("uncorrected McNemar", lambda r: mcnemar_p(broken=r.broken, fixed=r.fixed) <= 0.05, 3),
+        ("the gate", lambda r: r.blocks, 0),
+    ):
+        fired = sum(any(map(fires, decision.categories)) for decision in decisions)
+        yield near(f"llm-stability, {len(decisions)} pairs: {name} fires", fired, expected, 0)
+
+
+def _halves(table: Path, runs: int, random: Random) -> Iterator[Figure]:
+    """One system against itself: each case's samples are shuffled and dealt to the two sides."""
+    cases = read_run(table).cases
+    samples = int(cases.answers.counts.min())
+    first = np.zeros(len(cases), dtype=int)
+    passed = np.array([cases.answers.passed_at(first + turn) for turn in range(samples)]).T
+    groups, clusters = cases.categories.groups().values(), cases.cluster_codes
+    for cut in (samples // 2, samples - 1, 1):
+        blocked = 0
+        for _ in range(runs):
+            before, after = np.hsplit(random.permuted(passed, axis=1), [cut])
+            whole = Paired.complete(Answers.of_matrix(before), Answers.of_matrix(after), clusters)
+            blocked += blocks(map(whole.take, groups), STRICT)
+        name = f"cruxeval, {cut} shuffled samples against {samples - cut}: blocks at margin 0"
+        yield at_most(name, blocked, runs, 0.05)
