@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import pytest
+from support import run_of, write_table
+
+
+def test_it_answers_first_and_names_the_unstable_cases(cli):
+    write_table("a.csv", run_of(main=[True] * 10))
+    write_table("b.csv", run_of(main=[True] * 9 + [False]))
+    result = cli("noise", "a.csv", "b.csv", "--report", "report.json")
+    assert result.code == 0
+    assert result.text.startswith("With nothing changed, 10.0% of cases flip")
+    assert "main/00009 (passed 1 of 2)" in result.text
+    (category,) = result.report["categories"]
+    expected = {"name": "main", "cases": 10, "flip_rate": 0.1, "between": 0, "within": 0.05}
+    assert {name: category[name] for name in expected} == pytest.approx(expected)
+    assert category["unstable"] == ["main/00009"]
+
+
+def test_a_table_of_several_runs_keeps_its_holdout_hidden_and_its_text_as_text(cli):
+    rows = ["<b>x,dev,1,1", "<b>x,dev,2,0", "secret,holdout,1,1", "secret,holdout,2,0"]
+    Path("runs.csv").write_text("\n".join(["case_id,split,run_id,passed", *rows]))
+    result = cli("noise", "runs.csv", "-v", "--report", "report.json", "--report", "noise.html")
+    page = Path("noise.html").read_text(encoding="utf-8")
+    assert (result.report["runs"], result.report["total"]["cases"]) == (2, 1)
+    assert "&lt;b&gt;x" in page and "<b>x" not in page
+    assert "secret" not in result.text + page + str(result.report)
+
+
+def test_long_lists_are_cut_unless_asked_for(cli):
+    write_table("run.csv", run_of(**{f"c{n}": [[True, False]] * 8 for n in range(7)}))
+    assert "Unstable in other categories: 8" in cli("noise", "run.csv").text
+    assert cli("noise", "run.csv", "-v").text.count("(passed 1 of 2)") == 56
+
+
+def test_a_steady_system_is_told_that_repeats_buy_nothing(cli):
+    write_table("run.csv", run_of(main=[[True, True]] * 5))
+    result = cli("noise", "run.csv", "--report", "noise.html")
+    assert result.text.startswith("No noise") and "Repeats would buy nothing" in result.text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "run.csv: no case has two answers"),
+        (["./run.csv"], "are the same run"),
+        (["--report", "noise.md"], ".json or .html"),
+    ],
+)
+def test_bad_input_exits_4(cli, arguments, message):
+    write_table("run.csv", run_of(main=[True]))
+    result = cli("noise", "run.csv", *arguments)
+    assert result.code == 4 and message in result.text

@@ -1,0 +1,78 @@
+from pathlib import Path
+
+import pytest
+from support import run_of, write_table
+
+from pytest_evalgate.stats.power import mcnemar_power
+
+
+def test_it_plans_before_any_run_exists(cli):
+    suite = "--rate 95% --margin 2% --flips 7.6% --categories 20 --alpha 10% --power 90%"
+    result = cli("plan", *suite.split(), "--report", "report.json")
+    (category,) = result.report["categories"]
+    power = mcnemar_power(n=category["cases_needed"], noise=0.038, drop=0.02, level=0.005)
+    assert power == pytest.approx(0.9, abs=0.001)
+    assert category["detectable_drop"] == pytest.approx(0.02, abs=1e-4)
+    assert result.text.startswith("Each of 20 categories needs about")
+    assert "assumed" not in result.text
+
+
+def test_the_unpaired_size_stands_beside_the_paired_one(cli):
+    result = cli("plan", "--rate", "95%", "--cases", "200", "--flips", "7.6%")
+    assert result.text.startswith("One category of 200 cases sees drops of")
+    assert "Unpaired, it would take 1,800 for each version" in result.text
+    assert '"block on any drop of the margin", it is 18%' in result.text
+
+
+def test_with_no_run_it_reads_the_baseline_and_says_what_it_assumed(cli):
+    Path("gate.yaml").write_text("baseline: base.csv\ncategories: {main: {margin: 30%}}")
+    write_table("base.csv", run_of(main=[True, False] * 100))
+    result = cli("plan")
+    assert result.text.startswith("main can see its margin today.")
+    assert "assumed (?) that 10.0% of cases flip" in result.text
+    assert "--evalgate-repeat 5" in result.text
+    assert "its margin of 1.0 needs about" in cli("plan", "--margin", "1%").text
+
+
+def test_recorded_costs_price_the_plan_and_the_holdout_is_left_out(cli):
+    rows = [f"{n},1,0.5,{'dev' if n < 10 else 'holdout'}" for n in range(15)]
+    Path("run.csv").write_text("\n".join(["case_id,passed,cost,split", *rows]))
+    result = cli("plan", "run.csv", "--report", "report.json")
+    (category,) = result.report["categories"]
+    assert category["cases"] == 10
+    assert category["cost"]["today"] == 5
+    assert category["cost"]["with_cases"] == category["cases_needed"] / 2
+    assert "cost of a run today" in result.text
+
+
+def test_every_rule_gets_a_plan_and_a_page(cli):
+    Path("gate.yaml").write_text(
+        "overall: {margin: 2%}\ncategories:\n  must: {rule: must_pass}\n  zero: {margin: 0}\n"
+        "  proof: {rule: non_inferiority}\n  <i>: {severity: low, margin: 60%}"
+    )
+    names = ("must", "zero", "proof", "<i>")
+    write_table("run.csv", run_of(2, **{name: [True] * 40 for name in names}))
+    result = cli("plan", "run.csv", "--report", "report.json", "--report", "plan.html")
+    advisory, must, proof, zero = result.report["categories"]
+    assert advisory["block_chance"]["2"] == 0 < advisory["warning_chance"]["2"]
+    assert must["cases_needed"] is zero["cases_needed"] is None
+    assert proof["block_chance"]["0"] > 0.9
+    page = Path("plan.html").read_text(encoding="utf-8")
+    assert page.count("<polyline") == 4 and "<i>" not in page
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "there is no baseline to plan from"),
+        ("--rate 95", "write 95% or 0.95"),
+        ("--rate 95% --flips 20%", "at most 10%"),
+        ("--rate 95% --margin 0", "no suite could see"),
+        ("--rate 95% --categories 0", "whole number"),
+        ("--rate 95% run.csv", "not both"),
+        ("--cases 100", "Add its pass rate"),
+    ],
+)
+def test_bad_input_exits_4(cli, arguments, message):
+    result = cli("plan", *arguments.split())
+    assert result.code == 4 and message in result.text
