@@ -115,7 +115,11 @@ class Inputs:
 
     def one_each(self, sources: Sequence[str]) -> list[Run]:
         with reading_progress(sources):
-            return [read_run(source, self.log, **self.choices) for source in sources]
+            runs = [read_run(source, self.log, **self.choices) for source in sources]
+        for run in runs[1:]:
+            if run.keys == runs[0].keys:
+                run.keys[:] = runs[0].keys  # one copy of the ids, which are half of a run's memory
+        return runs
 
     def every_run(self, sources: Sequence[str]) -> list[Run]:
         """A file with several `run_id`s, providers or prompts gives them all."""

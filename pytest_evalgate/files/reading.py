@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..errors import InputError
 from . import limits
 
-_CHUNK = limits.MIB
+_CHUNK = limits.MIB // 8  # small enough that a chunk's rows stay in the processor's cache
 _BEST_GZIP_RATIO = 1032
 
 # Told the path and the number of characters each time that more of a file has been read.
@@ -80,7 +80,7 @@ def first_line(path: Path, most_characters: int = 0) -> str:
     A long line is read on for up to `most_characters`.
     """
     with _explained(path), _open(path) as stream:
-        line, ended, _ = stream.read(_CHUNK // 16).lstrip().partition("\n")
+        line, ended, _ = stream.read(_CHUNK).lstrip().partition("\n")
         return str(line if ended else line + stream.readline(most_characters))
 
 

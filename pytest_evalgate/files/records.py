@@ -5,7 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from .spelling import keyword
 _SEPARATORS = ",;\t|"
 _ROWS_TO_FIND_HEADER = 30
 _ROWS_PER_BLOCK = 500  # more would wake the garbage collector, which walks every id read so far
-_decode_objects = msgspec.json.Decoder(dict).decode_lines
+_OBJECT_DECODER = msgspec.json.Decoder(dict)
 
 
 class Objects(NamedTuple):
@@ -35,16 +35,66 @@ class Cells(NamedTuple):
     lines: Sequence[int]
 
 
+class Columns(NamedTuple):
+    """The cells of the wanted keys, by key as it is spelled; None where a row lacks it."""
+
+    keys: list[str]  # wanted or not
+    cells: dict[str, list[Any]]
+    lines: Sequence[int]
+
+
 def json_lines(path: Path, most_bytes: int = limits.FILE_BYTES) -> Iterator[Objects]:
-    for chunk in read_chunks(path, most_bytes):
-        try:
-            rows = _decode_objects(chunk.text)
-        except (msgspec.DecodeError, RecursionError):
-            rows = []
-        if rows and len(rows) == chunk.text.count("\n"):
-            yield Objects(rows, range(chunk.first_line, chunk.first_line + len(rows)))
-        else:
-            yield _line_by_line(path, chunk)
+    return (_objects(path, chunk) for chunk in read_chunks(path, most_bytes))
+
+
+def json_columns(path: Path, wanted: Collection[str]) -> Iterator[Columns]:
+    """Rows with only the keys seen so far are decoded without a dictionary for each."""
+    keys: list[str] = []
+    decoder = _row_decoder(keys, wanted)
+    for chunk in read_chunks(path):
+        if rows := _one_on_each_line(decoder, chunk):
+            cells = {
+                key: list(map(attrgetter(f"at{place}"), rows))
+                for place, key in enumerate(keys)
+                if keyword(key) in wanted
+            }
+            yield Columns(keys, cells, range(chunk.first_line, chunk.first_line + len(rows)))
+            continue
+        yield (columns := columns_of(_objects(path, chunk), wanted))
+        # msgspec can't name a field with a quote, a backslash or a control character.
+        usable = (key for key in columns.keys if key.isprintable() and not {*key} & {*'"\\'})
+        keys = sorted({*keys, *usable})[: limits.COLUMNS]
+        decoder = _row_decoder(keys, wanted)
+
+
+def columns_of(objects: Objects, wanted: Collection[str]) -> Columns:
+    keys = sorted(set().union(*objects.rows))
+    cells = {key: [row.get(key) for row in objects.rows] for key in keys if keyword(key) in wanted}
+    return Columns(keys, cells, objects.lines)
+
+
+def _row_decoder(keys: list[str], wanted: Collection[str]) -> msgspec.json.Decoder[Any]:
+    names = {f"at{place}": key for place, key in enumerate(keys)}
+    fields: list[Any] = [
+        (name, Any if keyword(key) in wanted else msgspec.Raw, None) for name, key in names.items()
+    ]
+    row = msgspec.defstruct("Row", fields, rename=names, forbid_unknown_fields=True, gc=False)
+    return msgspec.json.Decoder(row)
+
+
+def _one_on_each_line(decoder: msgspec.json.Decoder[Any], chunk: Chunk) -> list[Any]:
+    """Nothing if the chunk needs a closer look."""
+    try:
+        rows = decoder.decode_lines(chunk.text)
+    except (msgspec.DecodeError, RecursionError):
+        return []
+    return rows if len(rows) == chunk.text.count("\n") else []
+
+
+def _objects(path: Path, chunk: Chunk) -> Objects:
+    if rows := _one_on_each_line(_OBJECT_DECODER, chunk):
+        return Objects(rows, range(chunk.first_line, chunk.first_line + len(rows)))
+    return _line_by_line(path, chunk)
 
 
 def _line_by_line(path: Path, chunk: Chunk) -> Objects:

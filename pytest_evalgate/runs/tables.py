@@ -1,17 +1,17 @@
 """Plain CSV and JSON tables of results."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..errors import InputError, listed, quoted
 from ..files import limits
-from ..files.records import Objects, csv_cells, is_totals_row, json_lines
+from ..files.records import Columns, Objects, columns_of, csv_cells, is_totals_row, json_columns
 from ..files.spelling import keyword, lookalikes, name_text, split_name, storable
 from ..stats.arrays import Ints
 from . import grades
@@ -36,13 +36,6 @@ _COLUMN_FIXES = {
     "passed": "Name the one that holds the grade with --metric.",
     "category": "Correct --category-field.",
 }
-_CODED = ("passed", "category", "cluster", "sample", "split", "run_id")
-
-
-class _Block(NamedTuple):
-    names: list[str]  # every column of the file
-    columns: dict[str, list[Any]]  # the known ones
-    lines: Sequence[int]
 
 
 def read_csv_table(path: Path, choices: Choices) -> dict[str, Run]:
@@ -51,28 +44,29 @@ def read_csv_table(path: Path, choices: Choices) -> dict[str, Run]:
     for names, rows, lines in csv_cells(path, table.known):
         known = {name: index for index, name in enumerate(names) if name in table.known}
         columns = {name: list(map(itemgetter(index), rows)) for name, index in known.items()}
-        table.add(_Block(names, columns, lines))
+        table.add(Columns(names, columns, lines))
     return table.runs()
 
 
 def read_json_lines_table(path: Path, choices: Choices) -> dict[str, Run]:
-    return _read_objects(_Table(path, choices), json_lines(path))
+    table = _Table(path, choices)
+    for columns in json_columns(path, table.known):
+        table.add(_under_plain_names(columns))
+    return table.runs()
 
 
 def read_objects_table(path: Path, rows: list[dict[str, Any]], choices: Choices) -> dict[str, Run]:
-    return _read_objects(_Table(path, choices), [Objects(rows, [0] * len(rows))])
-
-
-def _read_objects(table: "_Table", blocks: Iterable[Objects]) -> dict[str, Run]:
-    for rows, lines in blocks:
-        columns: dict[str, list[Any]] = {}
-        spellings = sorted(set().union(*rows))
-        for spelling in spellings:
-            if (name := keyword(spelling)) in table.known:
-                cells = [row.get(spelling) for row in rows]
-                columns[name] = _first_filled(columns[name], cells) if name in columns else cells
-        table.add(_Block(spellings, columns, lines))
+    table = _Table(path, choices)
+    table.add(_under_plain_names(columns_of(Objects(rows, [0] * len(rows)), table.known)))
     return table.runs()
+
+
+def _under_plain_names(columns: Columns) -> Columns:
+    merged: dict[str, list[Any]] = {}
+    for spelling, cells in columns.cells.items():
+        name = keyword(spelling)
+        merged[name] = _first_filled(merged[name], cells) if name in merged else cells
+    return columns._replace(cells=merged)
 
 
 def _column_names(choices: Choices) -> dict[str, tuple[str, ...]]:
@@ -97,23 +91,26 @@ class _Table:
         self.known = set(DETAIL_COLUMNS).union(*self.columns.values())
         self.keys: list[str] = []
         self.details = TableDetails()
-        self.coders = {name: Coder() for name in _CODED}
+        self.coders: dict[str, Coder] = {}
         self.lines: list[Ints] = []
         self.chosen: dict[str, str] = {}
         self.names: list[str] = []
 
-    def add(self, block: _Block) -> None:
+    def add(self, block: Columns) -> None:
         if not (size := len(block.lines)):
             return
-        self.names = self.names or block.names
+        self.names = self.names or block.keys
         for column, names in self.columns.items():
-            if found := [name for name in names if name in block.columns]:
+            if found := [name for name in names if name in block.cells]:
                 self.chosen.setdefault(column, found[0])
-        cells = {c: block.columns[name] for c, name in self.chosen.items() if name in block.columns}
+        cells = {c: block.cells[name] for c, name in self.chosen.items() if name in block.cells}
         self._require("case_id")
         self.keys += self._ids(cells.get("case_id", [None]), block.lines)
         self.lines.append(np.asarray(block.lines, dtype=np.int32))
-        self.details.add(block.columns, size)
+        self.details.add(block.cells, size)
+        for column in sorted(self.chosen.keys() - self.coders.keys() - {"case_id"}):
+            self.coders[column] = Coder()
+            self.coders[column].pad(None, len(self.keys) - size)
         for column, coder in self.coders.items():
             if column not in cells:
                 coder.pad(None, size)
@@ -152,7 +149,9 @@ class _Table:
         return InputError.at(self.path, int(np.concatenate(self.lines)[row]), message)
 
     def _column(self, name: str, convert: Callable[[Any], Hashable]) -> Coded:
-        raw = self.coders[name].finish()
+        if name not in self.coders:
+            return Coded.constant(convert(None), len(self.keys))
+        raw = self.coders.pop(name).finish()
 
         def located(cell: Any) -> Hashable:
             try:
@@ -175,12 +174,18 @@ class _Table:
             raise self._error(row, f"{message} Spell it one way.")
         return names.mapped(lambda name: name or DEFAULT_CATEGORY)
 
+    def _samples(self) -> Ints:
+        if "sample" not in self.coders:
+            return np.zeros(len(self.keys), dtype=np.int32)
+        samples = self._column("sample", grades.sample_number)
+        numbers: Ints = np.array(samples.values).clip(0)[samples.codes]
+        return numbers
+
     def runs(self) -> dict[str, Run]:
         if not self.keys:
             raise InputError.at(self.path, None, "it has no rows. Check the step that wrote it.")
         self._require("passed")
         categories, size = self._categories(), len(self.keys)
-        samples = self._column("sample", grades.sample_number)
         grade = partial(grades.outcome_of, threshold=self.choices.get("threshold"))
         whole = Run(
             header=self._header(""),
@@ -192,7 +197,7 @@ class _Table:
             fingerprints=np.zeros(size, dtype="S1"),
             clusters=self._column("cluster", name_text),
             splits=self._column("split", split_name),
-            samples=np.array(samples.values).clip(0)[samples.codes],
+            samples=self._samples(),
             repeats=np.ones(size, dtype=np.int32),
             details=self.details.rows,
         )

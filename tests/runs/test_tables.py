@@ -126,3 +126,12 @@ REFUSED = {
 def test_refusals(message):
     with pytest.raises(InputError, match=message):
         read_run(saved(REFUSED[message]))
+
+
+def test_keys_that_appear_far_down_a_long_file_are_read():
+    rows = [{"id": n, "passed": n % 2, 'a "note"': [n]} for n in range(5000)]
+    rows += [{"id": n, "passed": n % 2, "note": [n]} for n in range(5000, 20_000)]
+    rows[-1] |= {"Category": "late"}
+    run = read_run(saved("".join(json.dumps(row) + "\n" for row in rows), "t.jsonl"))
+    assert list(run.outcomes) == ["fail", "pass"] * 10_000
+    assert list(run.categories) == ["default"] * 19_999 + ["late"]

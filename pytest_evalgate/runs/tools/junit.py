@@ -150,8 +150,9 @@ def _sample(suite: Element, test: Element, grouping: Grouping) -> Sample:
     qualified = f"{group}::{function}" if group else function
     # Parameters may be a prompt, even in one word. With spaces, a baseline holds only their hash.
     case = case_key(qualified, f" {parameters.removesuffix(']')} " if bracket else "")
-    # Some runners repeat the test's title as its class.
-    category = group if group and not group.endswith(name) else suite.get("name", "").strip()
+    # Jest's class ends with the test's title, which may be a prompt.
+    is_title = " " in group and group.endswith(name)
+    category = group if group and not is_title else suite.get("name", "").strip()
     outcome, element, raised = _result(test)
     properties = _properties(test)
     detail = detail_of(

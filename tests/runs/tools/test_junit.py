@@ -5,6 +5,7 @@ import pytest
 from pytest_evalgate.errors import InputError
 from pytest_evalgate.runs.sources import read_run
 
+OPTIONS = ("--junitxml=r.xml", "-p", "no:randomly")
 SUITE = """
 import pytest
 
@@ -19,6 +20,7 @@ def leaky():
 def absent():
     raise KeyError("key")
 
+def test_bot(): pass
 def test_right(record_property): record_property("category", "tone")
 def test_wrong(): assert "ValueError: no" == "yes"
 def test_explained(): assert False, "TimeoutError: in the answer"
@@ -40,11 +42,12 @@ def report(folder, cases):
 @pytest.mark.parametrize("traceback", ["auto", "short", "native"])
 def test_pytest_tells_errors_from_wrong_answers(pytester, traceback):
     pytester.makepyfile(test_bot=SUITE)
-    pytester.runpytest("--junitxml=r.xml", f"--tb={traceback}")
+    pytester.runpytest(*OPTIONS, f"--tb={traceback}")
     samples = list(read_run("r.xml"))
     assert {
         s.case.partition("::test_")[2]: (s.outcome, *s.detail.error_types[:1]) for s in samples
     } == {
+        "bot": ("pass",),
         "right": ("pass",),
         "wrong": ("fail",),
         "explained": ("fail",),
@@ -55,7 +58,7 @@ def test_pytest_tells_errors_from_wrong_answers(pytester, traceback):
         "wrong_then_teardown": ("fail",),
         "skipped": ("skip",),
     }
-    assert [sample.category for sample in samples[:2]] == ["tone", "test_bot"]
+    assert [sample.category for sample in samples[:2]] == ["test_bot", "tone"]
 
 
 @pytest.mark.parametrize(
@@ -91,14 +94,13 @@ def test_no_parameter_reaches_the_baseline(cli, tmp_path):
 )
 def test_a_run_that_broke_off_has_a_problem(pytester, second):
     pytester.makepyfile(test_a="def test_a(): pass", test_b=second)
-    options = "--junitxml=r.xml", "--continue-on-collection-errors"
-    pytester.runpytest(*options, no_reraise_ctrlc=True)
+    pytester.runpytest(*OPTIONS, "--continue-on-collection-errors", no_reraise_ctrlc=True)
     assert "is not whole" in read_run("r.xml").end.problems[0]
 
 
 def test_the_gates_own_report_is_refused(pytester):
     pytester.makepyfile("import pytest\n@pytest.mark.evalgate\ndef test_a(): assert 0")
-    pytester.runpytest("--junitxml=r.xml", "--evalgate-save=run.jsonl")
+    pytester.runpytest(*OPTIONS, "--evalgate-save=run.jsonl")
     with pytest.raises(InputError, match="--evalgate-save"):
         read_run("r.xml")
 
