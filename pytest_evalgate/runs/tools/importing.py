@@ -42,7 +42,7 @@ def graded(value: object, choices: Choices, path: Path, case: str) -> Outcome:
 
 
 def content_hash(*parts: object) -> str:
-    return digest(json.dumps(parts, sort_keys=True, default=str))
+    return digest(name_text(json.dumps(parts, sort_keys=True, ensure_ascii=False, default=str)))
 
 
 def text_of(value: object) -> str:
