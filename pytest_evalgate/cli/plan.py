@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import InputError, quoted
+from ..gate.expected_calls import expected_calls
 from ..gate.planning import Plan, Suppose, plan_ahead, plan_runs
 from ..policy import values
 from ..policy.model import Override, Policy
@@ -76,6 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = Inputs(arguments)
     check_report_paths(arguments.report, inputs.files(arguments.runs), STUDY_FORMATS)
     plan = _plan(arguments, inputs)
+    plan = replace(plan, expected_calls=expected_calls(plan))
     console.show(plan_lines(plan, console.width()))
     write_study("plan", plan, arguments.report)
     return 0

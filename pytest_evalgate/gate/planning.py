@@ -74,6 +74,7 @@ class Plan:
     copies: int = 1  # the categories that each entry stands for
     from_run: bool = True
     sized_to_need: bool = False  # there are no cases yet, so the figures are for those needed
+    expected_calls: int | None = None  # with early stopping, on a healthy candidate
 
     @property
     def members(self) -> tuple[CategoryPlan, ...]:

@@ -40,7 +40,8 @@ def _ahead(plan: Plan) -> Note:
     else:
         text = f"{who} of {counted(each.design.cases, 'case')} {_shortfall(each)}."
     if each.unpaired_cases_needed:
-        text += f" Unpaired, it would take {about(each.unpaired_cases_needed)} for each version."
+        unpaired = about(each.unpaired_cases_needed)
+        text += f" An unpaired z test would take {unpaired} for each version."
     return Note(text, "plain" if each.sees_margin else "warning")
 
 
@@ -163,6 +164,7 @@ def _readings(plan: Plan) -> Iterator[str]:
             f'Under the raw rule, "block on any drop of the margin", it is '
             f"{chance(false.raw_drop)}."
         )
+    yield _calls(plan)
     if tested:
         yield (
             f"A category sees a drop if it finds it significant {policy.power * 100:g}% of the "
@@ -190,6 +192,16 @@ def _readings(plan: Plan) -> Iterator[str]:
         )
 
 
+def _calls(plan: Plan) -> str:
+    full = f"A full run makes {counted(plan.calls, 'call')}."
+    if plan.expected_calls is None:
+        return full
+    if plan.expected_calls > 0.95 * plan.calls:
+        return f"{full} --evalgate-early-stop would save few of them on a healthy candidate."
+    expected = about(plan.expected_calls)
+    return f"{full} With --evalgate-early-stop, a healthy candidate takes about {expected}."
+
+
 def plan_lines(plan: Plan, width: int | None = None) -> list[Line]:
     tables = [size_table(plan), cost_table(plan), chance_table(plan)]
     return study_lines(headline(plan), tables, notes(plan), width)
@@ -203,6 +215,7 @@ def document(plan: Plan) -> dict[str, Any]:
         "power": plan.policy.power,
         "suite_categories": plan.copies * len(plan.categories),
         "calls": plan.calls,
+        "expected_calls": plan.expected_calls,
         "false_block": plan.false_blocks._asdict(),
         "categories": [_member(member) for member in plan.categories],
         "overall": plan.overall and _member(plan.overall),

@@ -20,7 +20,8 @@ from .power import flip_counts
 
 NO_ANSWERS = Answers.of_matrix(np.zeros((0, 1), dtype=bool))
 _NEGLIGIBLE = 1e-7
-_MOST_STEPS = 200
+_MOST_SUMMED_EXACTLY = 400
+_SPACED_POINTS = 24
 
 
 @dataclass(frozen=True)
@@ -124,8 +125,6 @@ class Boundary:
         """One more broken case, or one fewer fixed, must never turn `alarms` off."""
         n = design.independent_cases
         fixed, weights = _likely_fixed(n, design.noise)
-        # In a very large category the boundary is smooth, so a few points of it will do.
-        steps = np.unique(np.linspace(fixed[0], fixed[-1], _MOST_STEPS).round().astype(int))
 
         def fewest(count: int, start: int) -> int:
             return first_true(
@@ -133,10 +132,9 @@ class Boundary:
             )
 
         found = [0]
-        for count in steps.tolist():
+        for count in fixed.tolist():
             found.append(fewest(count, found[-1]))
-        broken = np.interp(fixed, steps, found[1:]).round().astype(int)
-        return cls(n, design.noise, fixed, weights, broken)
+        return cls(n, design.noise, fixed, weights, np.array(found[1:]))
 
     @classmethod
     def of_raw_drop(cls, design: Design, margin: Fraction) -> "Boundary":
@@ -156,7 +154,9 @@ class Boundary:
 
 def _likely_fixed(n: int, noise: float) -> tuple[Ints, Floats]:
     fixed, weights = flip_counts(n, noise)
-    likely = weights > _NEGLIGIBLE
+    likely = np.flatnonzero(weights > _NEGLIGIBLE * weights.max())
+    # Where there are many, the chances change so slowly that a few evenly spaced ones will do.
+    likely = likely[:: 1 if len(likely) <= _MOST_SUMMED_EXACTLY else len(likely) // _SPACED_POINTS]
     return fixed[likely], weights[likely] / weights[likely].sum()
 
 

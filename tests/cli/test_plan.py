@@ -14,13 +14,15 @@ def test_it_plans_before_any_run_exists(cli):
     assert power == pytest.approx(0.9, abs=0.001)
     assert category["detectable_drop"] == pytest.approx(0.02, abs=1e-4)
     assert result.text.startswith("Each of 20 categories needs about")
+    assert 0 < result.report["expected_calls"] < result.report["calls"]
+    assert "--evalgate-early-stop, a healthy candidate takes about" in result.text
     assert "assumed" not in result.text
 
 
 def test_the_unpaired_size_stands_beside_the_paired_one(cli):
     result = cli("plan", "--rate", "95%", "--cases", "200", "--flips", "7.6%")
     assert result.text.startswith("One category of 200 cases sees drops of")
-    assert "Unpaired, it would take 1,800 for each version" in result.text
+    assert "An unpaired z test would take 1,800 for each version" in result.text
     assert '"block on any drop of the margin", it is 18%' in result.text
 
 

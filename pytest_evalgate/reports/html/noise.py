@@ -18,7 +18,7 @@ def page(noise: Noise) -> bytes:
     most = None if len(noise.total.unstable) <= MOST_LISTED else MOST_LISTED // len(shaky) + 1
     return render(
         "noise.html",
-        assets=["noise.css"],
+        assets=["study.css"],
         headline=words.headline(noise),
         facts=[
             counted(noise.runs, "run"),

@@ -31,7 +31,7 @@ def page(plan: Plan) -> bytes:
         in_view=curves[:MOST_CURVES_IN_VIEW],
         folded=curves[MOST_CURVES_IN_VIEW:],
         notes=words.notes(plan),
-        sizes=words.size_table(plan),
+        sizes=words.size_table(plan)[:2],  # a tone would mark only the last column
         costs=words.cost_table(plan),
         chances=words.chance_table(plan),
         words=words,

@@ -23,6 +23,7 @@ def page(ranking: Ranking) -> bytes:
     ]
     return render(
         "rank.html",
+        assets=["study.css"],
         headline=rank.headline(ranking),
         facts=[
             counted(len(rows), "variant"),
