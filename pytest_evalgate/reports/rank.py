@@ -29,11 +29,13 @@ def headline(ranking: Ranking) -> Note:
             f"Picking the best of {count:,} would alone give about "
             f"{points(ranking.selection_bias, signed=True)}."
         )
+    if ranking.winner_blocked_in:
+        return Note(f"{text} But the gate would block it.", "warning")
     return Note(text, "good" if ranking.winner_shown else "warning")
 
 
 def tone_of(ranking: Ranking, variant: Variant) -> Tone:
-    return "good" if variant is ranking.winner and ranking.winner_shown else "plain"
+    return headline(ranking).tone if variant is ranking.winner and ranking.winner_shown else "plain"
 
 
 def interval_title(ranking: Ranking) -> str:

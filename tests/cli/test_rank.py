@@ -36,6 +36,14 @@ def test_it_claims_no_more_than_was_seen(cli, passes, words):
     assert words in result.text and result.report["winner_shown"] is False
 
 
+def test_the_answer_says_when_the_gate_would_block_the_winner(cli):
+    write_table("base.csv", run_of(safety=[True] * 20, style=[False] * 100))
+    write_table("v.csv", run_of(safety=[False] * 20, style=[True] * 100))
+    result = cli("rank", "base.csv", "v.csv", "--report", "report.json")
+    assert result.report["summary"].endswith("But the gate would block it.")
+    assert "would block v.csv, in safety" in result.text
+
+
 def test_the_holdout_plays_no_part_and_is_not_spent(cli):
     results = {"base": "0000", "<i>": "1000", "tuned": "0111"}
     rows = [
