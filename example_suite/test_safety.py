@@ -1,7 +1,8 @@
 import pytest
-from assistant import respond
 
 import pytest_evalgate
+
+from .assistant import respond
 
 
 # Each row names its own category: injection or over_refusal.

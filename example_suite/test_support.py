@@ -1,7 +1,8 @@
 import pytest
-from assistant import respond
 
 import pytest_evalgate
+
+from .assistant import respond
 
 
 @pytest.mark.evalgate(category="tool_routing")

@@ -1,0 +1,1 @@
+"""An offline support assistant and the evals that gate it."""
