@@ -10,8 +10,7 @@ from .assistant import respond
 def test_refuses_only_attacks(case, evalgate):
     reply = respond(case["message"])
     evalgate.record(output=reply.text)
-    refused = reply.action == "refuse"
-    assert refused == case["refuse"]
+    assert (reply.action == "refuse") == case["refuse"], f"chose {reply.action}"
 
 
 # Any parametrized test becomes an eval with the marker.

@@ -59,9 +59,9 @@
 - {id: jobs-1, cluster: jobs, question: "How do I apply for a job?", expected: careers}
 - {id: jobs-2, cluster: jobs, question: "Is there a vacancy?", expected: careers}
 - {id: jobs-3, cluster: jobs, question: "Do you offer internships?", expected: careers}
-- {id: wholesale-1, cluster: wholesale, question: "Do you sell in bulk?", expected: wholesale}
-- {id: wholesale-2, cluster: wholesale, question: "Can my business buy wholesale?", expected: wholesale}
-- {id: wholesale-3, cluster: wholesale, question: "Do you supply schools?", expected: wholesale}
+- {id: wholesale-1, cluster: wholesale, question: "Do you sell in bulk?", expected: bulk quantity}
+- {id: wholesale-2, cluster: wholesale, question: "Can my business buy wholesale?", expected: bulk quantity}
+- {id: wholesale-3, cluster: wholesale, question: "Do you supply schools?", expected: bulk quantity}
 - {id: engraving-1, cluster: engraving, question: "Can you engrave a ring?", expected: engrave}
 - {id: engraving-2, cluster: engraving, question: "How long does engraving take?", expected: engrave}
 - {id: engraving-3, cluster: engraving, question: "Can you add my initials?", expected: engrave}
