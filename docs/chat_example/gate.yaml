@@ -1,5 +1,5 @@
 defaults:
-  repeats: 3    # the model samples, so one answer says little about a case
+  repeats: 2    # the model samples, so one answer says little about a case
   margin: 25%   # about what 40 noisy cases can see; a tighter margin needs more cases
 
 categories:
