@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..files.reading import on_progress
-from ..reports.layout import MARKUP, Line
+from ..reports.layout import MARKUP, Line, encodable
 
 SECONDS_BEFORE_PROGRESS = 1.0
 _ANSI = {"bold": "1", "red": "31", "green": "32", "yellow": "33"}
@@ -36,7 +36,7 @@ def show(lines: Iterable[Line]) -> None:
 def write(texts: list[str]) -> None:
     """A reader that leaves early, as `head` does, must not change the exit code."""
     with suppress(BrokenPipeError):
-        sys.stdout.writelines(f"{text}\n" for text in texts)
+        sys.stdout.writelines(f"{encodable(text, sys.stdout)}\n" for text in texts)
         sys.stdout.flush()
         return
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

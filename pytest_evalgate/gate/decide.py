@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..errors import InputError
 from ..policy.model import Policy
+from ..runs.baseline import check_baseline
 from ..runs.ledger import LEDGER_NAME, record_look
 from ..runs.provenance import GRADER_LABEL
 from ..runs.records import Header
@@ -32,7 +32,7 @@ def decide(
 ) -> Decision:
     """`full_baseline` is the run that the baseline came from, for its recorded values."""
     policy, scope = policy or Policy(), scope or Scope()
-    check_baseline(baseline, scope)
+    check_baseline(baseline, scope.holdout)
     pairing = pair_runs(baseline, candidate, policy, holdout=scope.holdout)
     family = Family.of(pairing, policy, scope)
     grader_changes = changed_graders(baseline.header, candidate.header)
@@ -103,27 +103,6 @@ def with_look_recorded(decision: Decision, baseline: Run) -> Decision:
     keys = holdout.take(holdout.categories.where(decision.scope.judges)).keys
     earlier = record_look(decision.policy.folder / LEDGER_NAME, decision.candidate, keys)
     return replace(decision, earlier_looks=tuple(earlier))
-
-
-def check_baseline(baseline: Run, scope: Scope) -> None:
-    if baseline.end is None:
-        raise InputError(
-            f"{baseline.source}: it is cut off, so it can't serve as a baseline. "
-            "Restore it from git, or use a run that finished."
-        )
-    if baseline.stopped_early:
-        raise InputError(
-            f"{baseline.source}: it stopped early, so it can't serve as a baseline. "
-            "Use a run without --evalgate-early-stop."
-        )
-    if not baseline.split(holdout=scope.holdout).answered.any():
-        which = "in the holdout" if scope.holdout else "outside the holdout"
-        fix = "Mark cases with `split: holdout`, then run" if scope.holdout else "Run"
-        where = which if scope.holdout or baseline.answered.any() else "at all"
-        raise InputError(
-            f"{baseline.source}: the baseline has no answered case {where}. "
-            f"{fix} `pytest --evalgate-update`."
-        )
 
 
 def changed_graders(baseline: Header, candidate: Header) -> tuple[str, ...]:

@@ -8,15 +8,16 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ..errors import InputError, listed
+from ..errors import listed
 from ..files.writing import remove_drafts, unwritable
 from ..policy.model import Policy
+from ..runs.baseline import read_baseline
 from ..runs.keys import concealed
 from ..runs.log import Log
 from ..runs.records import Sample
 from ..runs.run import Run
 from ..runs.shards import problems_of
-from ..runs.stored import read_stored, write_run
+from ..runs.stored import write_run
 from .decide import changed_graders, decide
 from .decision import Result
 from .family import with_errors_judged
@@ -45,14 +46,6 @@ class Update:
     unanswered: int  # left out, because neither run has an answer
     fewer_repeats: int
     regressions: tuple[Result, ...]
-
-
-def read_baseline(path: Path) -> Run:
-    baseline = read_stored(path)
-    if baseline.end is None:
-        message = "the baseline is damaged: it is cut off. Restore it from git, or delete it."
-        raise InputError.at(path, None, message)
-    return baseline
 
 
 def update_baseline(

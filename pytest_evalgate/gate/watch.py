@@ -18,6 +18,8 @@ from .rule import MOST_UNPAIRED, Finding
 # The chance, over the order, that a verdict differs from the full run's.
 RISK = 0.01
 FIRST_LOOK = 10
+# With clusters or repeats, which of the last few samples fail matters as much as how many do.
+_LAST_STRETCH = 0.1
 _ERROR_RATES = {0.001: 0.8, 0.04: 0.1, 0.1: 0.1}
 
 # An alarm is a block or, in an advisory category, a regression.
@@ -75,6 +77,9 @@ class Watch:
         if not left:
             member = replace(self.plan.member, paired=self.draws.paired(self.outcomes))
             return "alarm" if raises_alarm(self.plan, member) else None
+        if self.draws.units is not None and left < _LAST_STRETCH * len(self.draws):
+            self._next_look = len(self.draws)
+            return None
         endings = None
         if seen >= self._next_survey:
             self._next_survey, endings = 2 * seen, self._endings()

@@ -1,1 +1,63 @@
-"""pytest entry."""
+"""The pytest entry point. Every pytest run imports it, so it holds only the options."""
+
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from .recorder import Recorder
+
+_FLAG: dict[str, Any] = {"action": "store_true"}
+_MANY: dict[str, Any] = {"action": "append", "default": []}
+# Each of these asks for a verdict, so it turns the gate on by itself.
+_GATING = {
+    "": (_FLAG, "run the evals and judge them against the baseline"),
+    "-report": (_MANY | {"metavar": "FILE"}, "write a .json, .md or .html report; repeatable"),
+    "-only": (_MANY | {"metavar": "CATEGORY"}, "judge only this category, as a partial gate"),
+    "-accept": (_MANY | {"metavar": "CATEGORY"}, "let an intended change through"),
+    "-holdout": (_FLAG, "judge the holdout alone, and log the look"),
+    "-early-stop": (_FLAG, "stop each category once its verdict is settled"),
+}
+_OTHERS = {
+    "-update": (_FLAG, "run the evals and store the baseline"),
+    "-prune": (_FLAG, "with --evalgate-update, remove the cases that no longer exist"),
+    "-save": ({"metavar": "FILE"}, "write the run to FILE; alone, it records without judging"),
+    "-resume": (_FLAG, "reuse the last run's answers, if the code and labels are the same"),
+    "-policy": ({"metavar": "FILE"}, "default: gate.yaml in the rootdir"),
+    "-baseline": ({"metavar": "FILE"}, "default: the policy's baseline"),
+    "-repeat": ({"metavar": "K"}, "take K samples of every case"),
+    "-label": (_MANY | {"metavar": "K=V"}, "label the run, as in model=gpt-4o; repeatable"),
+    "-show-outputs": (_FLAG, "put failure messages and recorded text in Markdown and annotations"),
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("evalgate", "release gate for LLM evals")
+    for suffix, (kind, purpose) in (_GATING | _OTHERS).items():
+        group.addoption(f"--evalgate{suffix}", help=purpose, **kind)
+
+
+def asks_for_verdict(config: pytest.Config) -> bool:
+    return any(config.getoption(f"--evalgate{suffix}") for suffix in _GATING)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "evalgate(category, id, cluster, split, name, ignore): an eval, for pytest --evalgate.",
+    )
+    option = config.option
+    recording = option.evalgate_update or option.evalgate_prune or option.evalgate_resume
+    active = recording or option.evalgate_save is not None or asks_for_verdict(config)
+    if active and not (option.help or option.markers or option.showfixtures):
+        from .activation import activate
+
+        activate(config)
+
+
+@pytest.fixture
+def evalgate(request: pytest.FixtureRequest) -> "Recorder":
+    """Record an eval's output and numbers, and read which sample of its case this is."""
+    from .recorder import recorder_of
+
+    return recorder_of(request.node)

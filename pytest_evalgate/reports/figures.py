@@ -3,8 +3,10 @@
 import math
 import re
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
-from ..stats.intervals import Interval
+if TYPE_CHECKING:
+    from ..stats.intervals import Interval
 
 NONE = "-"
 # Control characters, lone surrogates, and the marks that reorder or break a line.
@@ -41,7 +43,7 @@ def percent(share: float | None) -> str:
     return NONE if share is None else f"{share:.1%}"
 
 
-def interval(ends: Interval | None) -> str:
+def interval(ends: "Interval | None") -> str:
     if ends is None:
         return NONE
     return f"[{points(ends.low, signed=True)}, {points(ends.high, signed=True)}]"

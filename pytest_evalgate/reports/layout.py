@@ -26,8 +26,12 @@ class Line(NamedTuple):
         text = printable(self.text).replace("##[", "#\\#[")
         if text.lstrip().startswith("::"):
             text = text.replace("::", "\\::", 1)
-        encoding = getattr(stream, "encoding", None) or "utf-8"
-        return text.encode(encoding, "backslashreplace").decode(encoding)
+        return encodable(text, stream)
+
+
+def encodable(text: str, stream: TextIO) -> str:
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 class Column(NamedTuple):

@@ -3,13 +3,18 @@
 from ..gate.decision import Decision, Result
 from ..gate.rule import Status
 from .advice import case_summary, notes, rerun_command
-from .figures import counted, shortened
+from .figures import counted, printable, shortened
 from .layout import Line, paragraph, table
 from .summary import listed_results, numbers_table, summary_table
 from .verdict import verdict, verdict_tone
 
 MOST_CATEGORIES_WITH_CASES = 6
 MOST_NUMBER_ROWS = 30
+
+
+def render_text(decision: Decision, *, verbose: bool = False) -> str:
+    """The terminal report, without colour."""
+    return "\n".join(printable(line.text) for line in decision_lines(decision, verbose=verbose))
 
 
 def decision_lines(

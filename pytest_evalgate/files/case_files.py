@@ -1,0 +1,117 @@
+"""The rows of a file of cases: JSON Lines, JSON, CSV or YAML."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, quoted
+from . import limits
+from .reading import read_json, suffix
+from .spelling import keyword, name_text
+
+RESERVED = ("id", "category", "cluster", "split")
+_USUAL_COLUMNS = (*RESERVED, "prompt", "input", "question", "expected", "answer")
+_Placed = tuple[int | None, Any]
+
+
+class Row(dict[str, str]):
+    """A CSV row. `row["prompt"]` and `row["Prompt"]` both find a column headed `Prompt`."""
+
+    def __missing__(self, name: str) -> str:
+        if name not in self:
+            raise KeyError(name)
+        return self[keyword(name)]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and super().__contains__(keyword(name))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
+def read_cases(path: Path) -> list[Any]:
+    readers = {
+        ".jsonl": _json_lines,
+        ".ndjson": _json_lines,
+        ".json": _json,
+        ".csv": _csv,
+        ".tsv": _csv,
+        ".yaml": _yaml,
+        ".yml": _yaml,
+    }
+    if suffix(path) not in readers:
+        raise InputError.at(path, None, "save the cases as .jsonl, .json, .csv or .yaml.")
+    return list(_checked(path, readers[suffix(path)](path)))
+
+
+def _json_lines(path: Path) -> Iterator[_Placed]:
+    from .records import json_lines
+
+    for rows, lines in json_lines(path, limits.CASE_FILE_BYTES):
+        yield from zip(lines, rows, strict=True)
+
+
+def _json(path: Path) -> Iterator[_Placed]:
+    if not isinstance(rows := read_json(path, limits.CASE_FILE_BYTES), list):
+        raise _not_a_list(path, None)
+    return ((None, row) for row in rows)
+
+
+def _csv(path: Path) -> Iterator[_Placed]:
+    from .records import csv_cells, is_totals_row
+
+    line, first = None, ""
+    for names, rows, lines in csv_cells(path, _USUAL_COLUMNS, limits.CASE_FILE_BYTES):
+        for line, cells in zip(lines, rows, strict=True):
+            first = cells[0] if not all(cells) else ""
+            named = zip(names, cells, strict=True)
+            yield line, Row((name, cell.strip()) for name, cell in named if name)
+    if is_totals_row(first):
+        raise InputError.at(path, line, "the last row is a total, not a case. Remove it.")
+
+
+def _yaml(path: Path) -> Iterator[_Placed]:
+    import yaml
+
+    from .yaml_nodes import line_of, read_yaml, to_python
+
+    if (root := read_yaml(path, limits.CASE_FILE_BYTES)) is None:
+        return
+    if not isinstance(root, yaml.SequenceNode):
+        raise _not_a_list(path, line_of(root))
+    for node in root.value:
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            # YAML would read the id 007 as 7, and the category `no` as False.
+            is_filled = isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null")
+            if is_filled and keyword(key.value) in RESERVED:
+                value.tag = "tag:yaml.org,2002:str"
+        yield line_of(node), to_python(path, node)
+
+
+def _not_a_list(path: Path, line: int | None) -> InputError:
+    return InputError.at(path, line, "expected a list of cases at the top level. Make it one.")
+
+
+def _checked(path: Path, rows: Iterable[_Placed]) -> Iterator[Any]:
+    places: dict[str, str] = {}
+    for position, (line, row) in enumerate(rows, 1):
+        if row is None:
+            continue
+        if isinstance(row, dict):
+            _add_plain_names(row)
+            for name in RESERVED:
+                if isinstance(row.get(name), Mapping | list):
+                    message = f"`{name}` holds a list or an object. Give it a single value."
+                    raise InputError.at(path, line, message)
+            place = f"line {line}" if line else f"case {position}"
+            if (case_id := name_text(row.get("id"))) and places.setdefault(case_id, place) != place:
+                message = f"the id {quoted(case_id)} is repeated from {places[case_id]}."
+                raise InputError.at(path, line, f"{message} Give each case its own id.")
+        yield row
+
+
+def _add_plain_names(row: dict[Any, Any]) -> None:
+    """So that `Category` counts as `category`."""
+    for name in [name for name in row if isinstance(name, str) and name not in RESERVED]:
+        if keyword(name) in RESERVED and keyword(name) not in row:
+            row[keyword(name)] = row.pop(name)

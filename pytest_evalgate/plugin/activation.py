@@ -1,0 +1,35 @@
+"""Which parts of the plugin a process gets.
+
+The process that runs tests only observes them. It asks the coordinator what to run and tells it
+each result: by a plain call in a serial run, and over a channel from an xdist worker.
+"""
+
+import pytest
+
+from ..errors import InputError
+from . import written_files
+from .collection import Collection
+from .link import Link, join_controller
+from .observation import Observation
+from .parametrization import Parametrization
+
+
+def activate(config: pytest.Config) -> None:
+    link = join_controller(config) if hasattr(config, "workerinput") else _start_controller(config)
+    for part in (Parametrization(config), Collection(link), Observation(link)):
+        config.pluginmanager.register(part)
+    written_files.watch(config, link)
+
+
+def _start_controller(config: pytest.Config) -> Link:
+    from .controller import Controller, usage_error
+    from .coordinator import Coordinator
+    from .job import Job
+
+    try:
+        coordinator = Coordinator(Job.of(config))
+    except InputError as error:
+        raise usage_error(error) from None
+    config.args = [str(path) for path in coordinator.job.paths] or config.args
+    config.pluginmanager.register(Controller(config, coordinator), "evalgate-controller")
+    return coordinator.answer

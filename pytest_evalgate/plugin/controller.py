@@ -1,0 +1,128 @@
+"""The run as a whole: what went wrong with it, and how it ends."""
+
+import shutil
+import sys
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from ..errors import InputError
+from ..reports.layout import MARKUP, Line, encodable
+from . import dashboard
+from .coordinator import Coordinator
+from .link import connect_worker
+from .observation import STATUS, STATUSES
+from .repeats import case_nodeid
+
+if TYPE_CHECKING:
+    from .endings import Ending
+
+
+def usage_error(error: InputError) -> pytest.UsageError:
+    return pytest.UsageError(Line(f"evalgate: {error}").for_stream(sys.stderr))
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, coordinator: Coordinator) -> None:
+        self.config = config
+        self.coordinator = coordinator
+        self.problems: list[str] = []
+        self.own_failures = 0  # that pytest counts, but that are no failed ordinary test
+        self.ending: Ending | None = None
+        self.posting = False
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        connect_worker(node, self.coordinator.answer, list(map(str, self.coordinator.job.paths)))
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        self._raise_trouble()
+
+    def pytest_collection_finish(self) -> None:
+        self._raise_trouble()
+
+    def pytest_runtest_logfinish(self) -> None:
+        self._raise_trouble()
+
+    def _raise_trouble(self) -> None:
+        if self.coordinator.crash:
+            raise self.coordinator.crash
+        if self.coordinator.refusal:
+            raise usage_error(self.coordinator.refusal)
+
+    def _problem(self, sentence: str) -> None:
+        if sentence not in self.problems:
+            self.problems.append(sentence)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.own_failures += 1
+            self._problem(f"{report.nodeid or 'The suite'} could not be collected. Fix that error.")
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if not report.failed or hasattr(report, "wasxfail"):
+            return
+        if hasattr(report, STATUS):
+            self.own_failures += 1
+        elif report.when not in ("setup", "call", "teardown"):  # xdist's report of a crash
+            nodeid = case_nodeid(report.nodeid)
+            self.own_failures += any(
+                case_nodeid(c.nodeid) == nodeid for c in self.coordinator.cases
+            )
+            self._problem("A worker crashed. Fix the cause, then go on with --evalgate-resume.")
+
+    def pytest_keyboard_interrupt(self) -> None:
+        if not self.problems:
+            self._problem("The run was interrupted. Go on with --evalgate-resume.")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> Any:
+        if dashboard.is_posted(report):
+            return dashboard.status(report, quietly=self.posting)
+        return STATUSES.get(getattr(report, STATUS, "")) if report.outcome != "rerun" else None  # type: ignore[comparison-overlap]
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        if session.exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
+            self.coordinator.finish(["pytest stopped on an error of its own, or of its usage."])
+            return (yield)
+        from .endings import conclude
+
+        failed_tests = max(0, session.testsfailed - self.own_failures)
+        run = self.coordinator.finish(self.problems)
+        self.ending = ending = conclude(
+            self.config, self.coordinator, run, failed_tests, self._width()
+        )
+        self.posting = True
+        dashboard.post(session, ending.entries)
+        self.posting = False
+        session.exitstatus = ending.exit_code
+        try:
+            return (yield)
+        finally:
+            # Another plugin may fail a session that the gate passed, but not the reverse.
+            session.exitstatus = ending.exit_code or session.exitstatus
+            broken = [case.nodeid for case in self.coordinator.cases if case.key in ending.broken]
+            dashboard.remember_failures(self.config, broken)
+
+    def _width(self) -> int | None:
+        reporter = self.config.pluginmanager.get_plugin("terminalreporter")
+        on_terminal = (
+            reporter is not None and sys.__stdout__ is not None and sys.__stdout__.isatty()
+        )
+        return max(20, shutil.get_terminal_size().columns) if on_terminal else None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(
+        self, terminalreporter: pytest.TerminalReporter
+    ) -> Generator[None, None, None]:
+        # Last, so that the verdict is what stays on the screen.
+        yield
+        if self.ending:
+            terminalreporter.section("evalgate")
+            for line in self.ending.lines:
+                terminalreporter.line(line.for_stream(sys.stdout), **MARKUP[line.tone])
+            for command in self.ending.ci_commands:
+                terminalreporter.line(encodable(command, sys.stdout))

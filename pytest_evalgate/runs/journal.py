@@ -1,0 +1,127 @@
+"""A run in progress. Each answer reaches the log as it arrives, so that none is paid for twice."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from ..errors import InputError, listed
+from ..files.writing import write_atomically
+from . import code_state
+from .log import Log
+from .records import End, Header, Sample
+from .run import Run
+from .stored import line, read_stored, write_run
+
+
+class Journal:
+    def __init__(self, root: Path, header: Header, not_code: Iterable[Path]) -> None:
+        self.log = Log.under(root)
+        self.header = header
+        self.trouble = ""  # why the log is not whole; the verdict doesn't depend on it
+        self._code, redirections = code_state.snapshot(root)
+        self._outputs = {Path(os.path.relpath(path, root)).as_posix() for path in not_code}
+        self._outputs |= redirections
+        self._samples: dict[tuple[str, int], Sample] = {}
+        self._save: Path | None = None
+        self._streams: dict[str, BinaryIO] = {}
+
+    def start(self, reused: Iterable[Sample], save: Path | None, keep: set[str]) -> None:
+        """`keep` are the runs that must stay in the log."""
+        self._samples = {(sample.case, sample.sample): sample for sample in reused}
+        if save:  # so that a killed run leaves a file that is cut off, not an older, finished one
+            write_run(save, replace(Run.of([], self.header), end=None))
+            self._save = save
+        path = self.log.path(self.header.run_id)
+        with self._logging():
+            self.log.create()
+            self.log.trim(keep)
+            notes = map(_json_line, (self._code, *sorted(self._outputs)))
+            write_atomically(_code_path(path), notes)
+            write_atomically(path, [line(self.header), *map(line, self._samples.values())])
+            self._streams = {"run": path.open("ab"), "code": _code_path(path).open("ab")}
+
+    def add(self, sample: Sample) -> None:
+        """The first answer stands. An error waits until the end, as a retry may replace it."""
+        earlier = self._samples.get((sample.case, sample.sample))
+        if not (earlier and earlier.answered):
+            self._samples[sample.case, sample.sample] = sample
+            if sample.answered:
+                self._append("run", line(sample))
+
+    def wrote(self, path: str) -> None:
+        path = Path(path).as_posix()
+        if not path.startswith(f"{self.log.folder.name}/") and not path.endswith(".py"):
+            self._outputs.add(path)
+            self._append("code", _json_line(path))
+
+    def finish(self, problems: Iterable[str], unselected: Iterable[str]) -> Run:
+        samples = [self._samples[place] for place in sorted(self._samples)]
+        end = End(len(samples), tuple(problems), tuple(unselected))
+        rest = [line(sample) for sample in samples if not sample.answered]
+        self._append("run", b"".join([*rest, line(end)]))
+        if self._streams and not samples:  # it would only hide the latest real run
+            for stream in self._streams.values():
+                Path(stream.name).unlink(missing_ok=True)
+        self._close()
+        run = replace(Run.of(samples, self.header), end=end)
+        if self._save:
+            try:
+                write_run(self._save, run)
+            except InputError as error:
+                run = replace(run, end=End(end.samples, (*end.problems, str(error))))
+        return run
+
+    def resumable(self, keys: set[str]) -> tuple[Run | None, str]:
+        """The latest run of these cases with the same code and labels, or why there is none."""
+        reason, outputs = "", set(self._outputs)
+        for header in self.log.headers():
+            path = self.log.path(header.run_id)
+            with suppress(OSError, ValueError, TypeError, RecursionError, InputError):
+                code, *written = map(json.loads, _code_path(path).read_bytes().split(b"\n")[:-1])
+                outputs.update(map(str, written))
+                if header.purpose != self.header.purpose:
+                    continue
+                changes = code_state.changes(dict(code), self._code, outputs)
+                if (header.labels, header.grader_files) != (
+                    self.header.labels,
+                    self.header.grader_files,
+                ):
+                    changes.insert(0, "the labels or the grader")
+                if changes:
+                    reason = reason or f" Changed since {header.run_id}: {listed(changes, 4)}."
+                elif not keys.isdisjoint((run := read_stored(path)).keys):
+                    return run, ""
+        return None, f"There was nothing to resume, so this is a new run.{reason}"
+
+    def _append(self, name: str, data: bytes) -> None:
+        if stream := self._streams.get(name):
+            with self._logging():
+                stream.write(data)
+                stream.flush()
+
+    @contextmanager
+    def _logging(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, InputError) as error:
+            self.trouble = f"The run is not whole in the log, so it can't all be resumed: {error}"
+            self._close()
+
+    def _close(self) -> None:
+        streams, self._streams = self._streams, {}
+        for stream in streams.values():
+            with suppress(OSError):
+                stream.close()
+
+
+def _code_path(run_path: Path) -> Path:
+    """The code's state, then a line for each file that the run wrote."""
+    return run_path.with_suffix(".code")
+
+
+def _json_line(value: object) -> bytes:
+    return json.dumps(value).encode() + b"\n"

@@ -1,0 +1,18 @@
+import pytest
+from projects import Project
+
+# An in-process run drops the modules that it imported, and compiled ones can't be loaded twice.
+import pytest_evalgate.plugin.activation
+import pytest_evalgate.plugin.controller
+import pytest_evalgate.plugin.endings
+import pytest_evalgate.policy.loading  # noqa: F401
+
+
+@pytest.fixture
+def project(pytester, monkeypatch, tmp_path):
+    """An empty pytest project, with no other plugin loaded unless a run asks for it with -p."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    monkeypatch.setenv("OUTSIDE", str(tmp_path))
+    return Project(pytester, tmp_path)

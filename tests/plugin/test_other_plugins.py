@@ -1,0 +1,138 @@
+"""Each plugin works under the gate, or is refused with the reason."""
+
+import pytest
+from projects import EVALS, XDIST, ids
+
+SUBTESTS = () if pytest.version_tuple >= (9,) else ("-p", "subtests")
+RETRIERS = {
+    "rerunfailures": ("-p", "rerunfailures", "--reruns=2"),
+    "rerunfailures with xdist": ("-p", "rerunfailures", "--reruns=2", *XDIST),
+    "flaky": ("-p", "flaky", "--force-flaky", "--max-runs=3"),
+}
+
+
+@pytest.fixture
+def suite(project):
+    return project.with_baseline(main=20)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("-p", "randomly"),
+        ("-p", "randomly", *XDIST),
+        ("-p", "pytest_cov", "--cov=."),
+        ("-p", "timeout", "--timeout=60"),
+        ("-p", "no:cacheprovider"),
+        ("-p", "no:terminal"),
+        ("--strict-markers", "-W", "error"),
+        (*XDIST, "--dist=loadgroup"),
+        (*XDIST, "--dist=loadscope"),
+        (*XDIST, "--dist=worksteal"),
+    ],
+    ids=" ".join,
+)
+def test_the_result_is_the_plain_runs(suite, arguments):
+    grouped = EVALS.replace("def test", "@__import__('pytest').mark.xdist_group('g')\ndef test")
+    if "--dist=loadgroup" in arguments:
+        suite.write("test_evals.py", grouped)
+    suite.script(fail=ids("main", 10))
+    result = suite.gate("--evalgate-repeat=2", *arguments, subprocess=True).expect(1).category()
+    assert (result["status"], result["paired"], result["broken"]) == ("blocked", 20, 10)
+    assert len(set(suite.calls)) == len(suite.calls) == 40
+
+
+def test_a_coverage_threshold_still_fails_the_run(suite):
+    suite.gate("-p", "pytest_cov", "--cov=.", "--cov-fail-under=100", subprocess=True).expect(1)
+
+
+@pytest.mark.parametrize("retrier", RETRIERS)
+def test_a_wrong_answer_is_never_retried_into_a_pass(suite, retrier):
+    suite.script({case: {"tries": ["fail", "pass"]} for case in ids("main", 15)})
+    assert suite.gate(*RETRIERS[retrier]).expect(1, "fell 75.0 points").category()["broken"] == 15
+    assert len(suite.calls) == 20
+
+
+@pytest.mark.parametrize("retrier", RETRIERS)
+def test_a_retried_error_counts_once(suite, retrier):
+    recovers = {case: {"tries": ["error", "pass"]} for case in ids("main", 10)}
+    suite.script(recovers | {"main-010": {"tries": ["error", "fail", "pass"]}}, error=["main-011"])
+    outcome = suite.gate(*RETRIERS[retrier]).expect(0)
+    result = outcome.category()
+    assert (result["paired"], result["broken"], result["missing"]) == (19, 1, 1)
+    assert outcome.report["samples_run"] == 20
+
+
+def test_the_first_answer_stands_when_flaky_asks_for_several_passes(suite):
+    suite.script({"*": {"tries": ["fail", "pass"]}})
+    suite.gate("-p", "flaky", "--force-flaky", "--max-runs=3", "--min-passes=2").expect(
+        1, "BLOCKED"
+    )
+
+
+def test_an_error_that_the_policy_calls_wrong_is_not_retried(suite):
+    suite.write("gate.yaml", "defaults: {errors: [RateLimitError]}")
+    suite.script({"*": {"tries": ["error", "pass"]}})
+    suite.gate(*RETRIERS["rerunfailures"]).expect(1, "fell 100.0 points")
+
+
+def test_pytest_repeats_runs_are_repeats_not_new_cases(suite):
+    suite.script({"main-000": ["pass", "fail", "pass"]})
+    result = suite.gate("-p", "repeat", "--count=3").expect(0).category()
+    assert (result["paired"], result["new"], result["repeats"]) == (20, 0, 3)
+    assert result["change"] == pytest.approx(-1 / 60)
+
+
+def test_a_timeout_is_an_error_not_a_wrong_answer(suite):
+    suite.script(hang=["main-004"])
+    result = suite.gate("-p", "timeout", "--timeout=2", subprocess=True).expect(0).category()
+    assert result["broken"] == 0
+    assert result["missing_by_cause"] == [{"kind": "error", "cause": "Timeout", "samples": 1}]
+
+
+@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+def test_a_case_passes_only_if_all_its_subtests_do(project, workers):
+    project.write(
+        "test_parts.py",
+        """
+        import unittest, pytest
+        pytestmark = pytest.mark.evalgate(category="main")
+        @pytest.mark.parametrize("case", [dict(id=i) for i in ("pass", "fail", "error")])
+        def test_parts(case, subtests):
+            with subtests.test("first"):
+                assert case["id"] != "fail"
+                {"pass": 1}[case["id"]]
+            with subtests.test("second"):
+                pass
+        class TestParts(unittest.TestCase):
+            def test_parts(self):
+                for n in (0, 1):
+                    with self.subTest(n=n):
+                        self.assertTrue(n)
+        """,
+    )
+    project.run("--evalgate-save=run.jsonl", "-x", *SUBTESTS, *workers).expect(0, "2 wrong")
+    assert {sample.case: sample.outcome for sample in project.stored("run.jsonl")} == {
+        "TestParts.test_parts": "fail",
+        "test_parts[pass]": "pass",
+        "test_parts[fail]": "fail",
+        "test_parts[error]": "error",
+    }
+
+
+def test_dist_each_is_refused(suite):
+    suite.gate(*XDIST, "--dist=each").expect(4, "runs every case on every worker")
+
+
+def test_run_parallel_is_refused(suite):
+    arguments = ("-p", "run-parallel", "--parallel-threads=2")
+    suite.gate(*arguments, subprocess=True).expect(4, "pytest-run-parallel")
+    assert suite.calls == []
+
+
+@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+def test_asyncio_cooperative_is_refused(suite, workers):
+    marked = "@__import__('pytest').mark.asyncio_cooperative\nasync def test"
+    suite.write("test_evals.py", EVALS.replace("def test", marked))
+    outcome = suite.gate("-p", "asyncio-cooperative", *workers, subprocess=True)
+    outcome.expect(4, "pytest-asyncio-cooperative runs tests at once")

@@ -1,0 +1,127 @@
+import subprocess
+
+import pytest
+from projects import XDIST, ids
+
+RESUME = "--evalgate-resume"
+
+
+def git(project, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    subprocess.run(
+        ["git", *identity, *arguments], cwd=project.path, check=True, capture_output=True
+    )
+
+
+@pytest.fixture(params=["git", "no git"])
+def suite(project, request):
+    project.write("prompt.txt", "be helpful")
+    project.with_baseline(main=20)
+    if request.param == "git":
+        for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+            git(project, *command)
+    return project
+
+
+@pytest.mark.parametrize("step", ["interrupt", "SIGKILL", "SIGTERM"])
+def test_resuming_pays_only_for_what_has_no_answer(project, step):
+    project.with_baseline(main=20).script(fail=ids("main", 9))
+    uninterrupted = project.gate().report
+    project.script({"main-012": step}, fail=ids("main", 9), error=["main-010"])
+    assert project.gate(subprocess=True).code != 0
+    project.script()  # a redrawn wrong answer would now pass
+    resumed = project.gate(RESUME).expect(1, "11 of 20 samples already had an answer")
+    assert project.calls == [f"{case} 0" for case in ["main-010", *ids("main", 12, 20)]]
+    assert resumed.report | {"candidate": None} == uninterrupted | {"candidate": None}
+
+
+def test_a_thread_timeout_loses_nothing(project):
+    project.with_baseline(main=5).script(hang=["main-003"])
+    timeout = ("-p", "timeout", "--timeout=2", "--timeout-method=thread")
+    assert project.gate(*timeout, subprocess=True).code != 0
+    project.script()
+    project.gate(RESUME).expect(0)
+    assert len(project.calls) == 2
+
+
+@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+def test_resuming_a_finished_run_gives_its_verdict_for_free(project, workers):
+    project.with_baseline(main=20).script({"*": "fail"})
+    project.gate("--evalgate-repeat=2", *workers).expect(1)
+    project.script()
+    for _ in range(2):
+        project.gate(RESUME, "--evalgate-repeat=2", *workers).expect(1, "BLOCKED")
+    assert project.calls == []
+
+
+def test_a_gate_never_resumes_the_baselines_own_run(suite):
+    suite.gate(RESUME).expect(0, "nothing to resume")
+    assert len(suite.calls) == 20
+
+
+def test_an_update_can_be_resumed(project):
+    project.suite(main=20)
+    project.script(error=ids("main", 15))
+    project.update().expect(2)
+    project.script()
+    project.update(RESUME).expect(0, "20 cases")
+    assert len(project.calls) == 15
+
+
+@pytest.mark.parametrize("name", ["model.py", "prompt.txt", "cases.jsonl", "new.txt", ".env"])
+def test_no_answer_is_reused_after_an_uncommitted_edit(suite, name):
+    suite.gate()
+    with (suite.path / name).open("a") as file:
+        file.write("\n")
+    suite.script()
+    suite.gate(RESUME).expect(0, "nothing to resume", name)
+    assert len(suite.calls) == 20
+
+
+def test_no_answer_is_reused_after_a_label_changes(suite):
+    suite.gate("--evalgate-label=model=a")
+    suite.script()
+    suite.gate(RESUME, "--evalgate-label=model=b").expect(0, "the labels")
+    assert len(suite.calls) == 20
+
+
+def test_no_answer_is_reused_for_a_case_that_changed_outside_the_project(project):
+    project.write(
+        "test_it.py",
+        """
+        import pytest_evalgate
+        from model import OUTSIDE, ask
+        @pytest_evalgate.cases(OUTSIDE / "cases.csv")
+        def test_it(case): ask(case["id"])
+        """,
+    )
+    (project.outside / "cases.csv").write_text("id,q\na,1\nb,2\n")
+    project.update().expect(0)
+    (project.outside / "cases.csv").write_text("id,q\na,1\nb,3\n")
+    project.script()
+    project.update(RESUME).expect(0)
+    assert project.calls == ["b 0"]
+
+
+@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+def test_the_runs_own_output_files_are_not_taken_for_edits(suite, workers):
+    suite.write(
+        "conftest.py",
+        """
+        def pytest_runtest_call(item):
+            with open("trace.txt", "a") as trace:
+                trace.write(item.name)
+        """,
+    )
+    suite.gate("--junitxml=junit.xml", "--evalgate-report=gate.md", *workers)
+    suite.script()
+    suite.gate(RESUME).expect(0, "20 of 20 samples already had an answer")
+
+
+def test_the_log_keeps_its_latest_runs_and_the_baselines(project, monkeypatch):
+    monkeypatch.setattr("pytest_evalgate.files.limits.LOG_RUNS", 2)
+    project.with_baseline(main=1)
+    reports = [project.gate().report for _ in range(5)]
+    logged = {path.stem for path in (project.path / ".evalgate").glob("2*")}
+    latest = {report["candidate"]["run_id"] for report in reports[-2:]}
+    assert logged == {reports[0]["baseline"]["run_id"], *latest}
