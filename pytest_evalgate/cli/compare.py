@@ -4,7 +4,8 @@ import argparse
 
 from ..gate.decide import decide, with_look_recorded
 from ..gate.scope import Scope
-from ..reports.files import DECISION_FORMATS, check_report_paths, publish
+from ..reports.files import publish
+from ..reports.formats import FORMATS, check_report_paths
 from ..reports.terminal import decision_lines
 from . import console
 from .inputs import RUN_HELP, Inputs, add_input_arguments, add_label_argument, add_report_argument
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "candidates", metavar="CANDIDATE", nargs="+", help="several are shards of one run"
     )
     add_input_arguments(parser)
-    add_report_argument(parser, DECISION_FORMATS)
+    add_report_argument(parser, FORMATS)
     add_label_argument(parser)
     for option, purpose in {
         "--only": "judge only this category, as a partial gate",

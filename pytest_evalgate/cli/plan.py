@@ -10,7 +10,7 @@ from ..gate.expected_calls import expected_calls
 from ..gate.planning import Plan, Suppose, plan_ahead, plan_runs
 from ..policy import values
 from ..policy.model import Override, Policy
-from ..reports.files import check_report_paths
+from ..reports.formats import check_report_paths
 from ..reports.plan import plan_lines
 from ..reports.study import STUDY_FORMATS, write_study
 from ..stats.power import MOST_CASES

@@ -3,7 +3,7 @@
 import argparse
 
 from ..gate.ranking import rank_variants
-from ..reports.files import check_report_paths
+from ..reports.formats import check_report_paths
 from ..reports.rank import rank_lines
 from ..reports.study import STUDY_FORMATS, write_study
 from . import console

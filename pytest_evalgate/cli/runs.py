@@ -7,7 +7,7 @@ from ..errors import InputError
 from ..files.writing import write_atomically
 from ..reports import json
 from ..reports.figures import counted, percent
-from ..reports.files import check_report_paths
+from ..reports.formats import check_report_paths
 from ..reports.layout import Column, Line, table
 from ..runs.log import Log
 from ..runs.records import Header
@@ -29,7 +29,7 @@ _COLUMNS = [
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_input_arguments(parser)
+    add_input_arguments(parser, reads_results=False)
     add_report_argument(parser, _FORMATS)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..stats import intervals, sizing
+from ..stats import intervals
 from ..stats.answers import Answers
 from .decision import Result
 from .rule import Finding, Judgement
@@ -59,10 +59,7 @@ def _cases_needed(finding: Finding) -> int | None:
     margin = float(finding.member.settings.margin)
     if finding.member.settings.rule != "non_inferiority":
         return comparison.cases_needed(margin, finding.test_level, policy.power)
-    needed = sizing.non_inferiority_cases(
-        noise=comparison.noise, margin=margin, level=(1 - policy.confidence) / 2, power=policy.power
-    )
-    return needed and math.ceil(needed * comparison.design_effect)
+    return comparison.cases_to_rule_out(margin, policy.confidence, policy.power)
 
 
 def _noise_floor(finding: Finding) -> float | None:

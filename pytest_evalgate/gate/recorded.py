@@ -49,6 +49,8 @@ class Numbers:
             before, after = all_before[both], all_after[both]
             index = cluster_index(self._clusters[both])
             index = np.arange(len(both)) if index is None else index
+            if not index.any():  # one case or one cluster shows no spread
+                continue
             interval = intervals.bootstrap(
                 sums=np.bincount(index, after - before).astype(float),
                 sizes=np.bincount(index).astype(float),

@@ -10,7 +10,7 @@ from .cases import BAD_CASE_FILE
 from .conflicts import refuse_markers
 from .identity import identify, ignored_parameters, marker_fields, refuse_duplicates
 from .link import Case, Link, Manifest, Schedule, Slot
-from .repeats import repeat_of
+from .repeats import give_own_parameters, repeat_of
 
 
 class Task(NamedTuple):
@@ -89,9 +89,12 @@ def _apply(
     schedule: Schedule, evals: list[_Eval], config: pytest.Config, items: list[pytest.Item]
 ) -> None:
     samples: dict[pytest.Item, list[pytest.Item]] = {found.item: [] for found in evals}
+    repeated = {case for case, sample in schedule["slots"] if sample}
     for slot in map(Slot._make, schedule["slots"]):
         original, case, text, ignored = evals[slot.case]
-        item = repeat_of(original, slot.sample, ignored) if samples[original] else original
+        item = repeat_of(original, slot.sample) if samples[original] else original
+        if slot.case in repeated:
+            give_own_parameters(item, shared=ignored)
         item.stash[TASK] = Task(slot, case, text, schedule["wrong_answer_types"][case.category])
         samples[original].append(item)
     if unwanted := [item for item, taken in samples.items() if not taken]:

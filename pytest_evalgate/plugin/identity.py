@@ -1,8 +1,9 @@
 """From a pytest item to a case: its key, fingerprint and place in the suite."""
 
+import operator
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -109,15 +110,18 @@ def _ids(
     """The id of each `parametrize` call that has one, and the arguments of those that don't."""
     marker_id = name_text(fields.get("id"))
     if marker_id and not any(axis.has_marker_id for axis in axes):
-        return [_unless_quoting(marker_id, plain)], []
+        return [_unless_quoting(marker_id, plain, operator.eq)], []
     ids, unnamed = [], []
     for axis in axes:
         if not (names := [name for name in axis.names if name in params]):
             continue
         found = marker_id if axis.has_marker_id else ""
         found = found or next(filter(None, (_id_field(name, params[name]) for name in names)), "")
-        if found := found or name_text(axis.given_id):
-            ids.append(_unless_quoting(found, {name: plain[name] for name in names}))
+        content = {name: plain[name] for name in names}
+        if found:
+            ids.append(_unless_quoting(found, content, operator.eq))
+        elif given := name_text(axis.given_id):
+            ids.append(_unless_quoting(given, content, _overlaps))
         else:
             unnamed += names
     return ids, unnamed
@@ -130,13 +134,14 @@ def _id_field(name: str, value: object) -> str:
     return name_text(found) if isinstance(found, str | int | float | UUID) else ""
 
 
-def _unless_quoting(case_id: str, plain: dict[str, Any]) -> str:
+def _unless_quoting(case_id: str, plain: dict[str, Any], quotes: Callable[[str, str], bool]) -> str:
     """An id made from the case's own text, as by `ids=str`, would put a prompt in the baseline."""
-    for text in _texts(plain):
-        shorter, longer = sorted((case_id, text), key=len)
-        if len(shorter) >= _SHORTEST_QUOTE and (text in case_id or longer.startswith(shorter)):
-            return digest(case_id)
-    return case_id
+    texts = (text for text in _texts(plain) if min(len(text), len(case_id)) >= _SHORTEST_QUOTE)
+    return digest(case_id) if any(quotes(case_id, text) for text in texts) else case_id
+
+
+def _overlaps(case_id: str, text: str) -> bool:
+    return text in case_id or text.startswith(case_id)
 
 
 def _texts(plain: Any) -> Iterator[str]:

@@ -31,6 +31,14 @@ class Observation:
     def __init__(self, link: Link) -> None:
         self.link = link
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        except pytest.exit.Exception as stop:
+            stop.returncode = None  # an interruption, whatever code it asks for
+            raise
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
         if task := item.stash.get(TASK, None):

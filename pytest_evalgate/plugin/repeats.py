@@ -16,15 +16,22 @@ def case_nodeid(nodeid: str) -> str:
     return _SUFFIX.sub("", nodeid, count=1)
 
 
-def repeat_of(item: pytest.Function, sample: int, shared: Collection[str]) -> pytest.Function:
-    """The parameters, other than those in `shared`, are copied: a test may change its own."""
-    extra: dict[str, Any] = {}
+def give_own_parameters(item: pytest.Function, shared: Collection[str]) -> None:
+    """A test may change its parameters, as by appending to a list of messages.
+
+    Those of a wider scope stay shared, or their fixtures would be set up again.
+    """
     if hasattr(item, "callspec"):
+        scopes = item.callspec._arg2scope
         params = {
-            name: value if name in shared else _own_copy(value)
+            name: value if name in shared or scopes[name].value != "function" else _own_copy(value)
             for name, value in item.callspec.params.items()
         }
-        extra["callspec"] = dataclasses.replace(item.callspec, params=params)
+        item.callspec = dataclasses.replace(item.callspec, params=params)
+
+
+def repeat_of(item: pytest.Function, sample: int) -> pytest.Function:
+    extra: dict[str, Any] = {"callspec": item.callspec} if hasattr(item, "callspec") else {}
     assert item.parent is not None
     repeat = type(item).from_parent(
         item.parent,

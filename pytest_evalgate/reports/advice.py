@@ -30,7 +30,8 @@ def notes(decision: Decision, *, messages: bool = True) -> list[Note]:
     found = [Note(problem, "bad") for problem in decision.problems[1:]]
     if decision.problems and decision.blocked:
         found.insert(0, Note(decision.problems[0], "bad"))
-    if not decision.grader_changes:
+    # With nothing paired, each category would only repeat what the verdict says.
+    if not decision.grader_changes and (decision.total.paired or not decision.problems):
         for status in (Status.BLOCKED, Status.INCOMPLETE, Status.REGRESSED, Status.INCONCLUSIVE):
             found += _explained(decision, [r for r in decision.gated if r.status is status])
         if decision.total.status is Status.REGRESSED and len(decision.categories) > 1:
@@ -97,7 +98,7 @@ def _why_not_blocked(decision: Decision, result: Result) -> str:
             return (
                 "The total includes advisory categories, so it only warns. Read the broken cases."
             )
-        return "The total only warns. To gate it, add `overall: {margin: 2%}` to the policy."
+        return 'The total only warns. To gate it, add "overall: {margin: 2%}" to the policy.'
     if not result.settings.blocking:
         return "It is advisory, so it only warns. Read the broken cases before you ship."
     return (
@@ -134,7 +135,7 @@ def _size_advice(result: Result) -> str:
 
 
 def _underpowered(results: list[Result]) -> list[Note]:
-    advice = "Add cases or widen the margin; `evalgate plan` shows the options."
+    advice = "Add cases or widen the margin; for the options, run evalgate plan."
     if not results:
         return []
     if len(results) <= _MOST_SEPARATE_WARNINGS:
@@ -143,7 +144,7 @@ def _underpowered(results: list[Result]) -> list[Note]:
         ]
         return [*map(Note, texts[:-1]), Note(f"{texts[-1]} {advice}")]
     needs = (
-        f"{r.name} {about(r.cases_needed) if r.cases_needed else 'a wider margin'}"
+        f"{r.name} ({about(r.cases_needed) if r.cases_needed else 'a wider margin'})"
         for r in sorted(results, key=lambda result: not result.settings.blocking)
     )
     return [
@@ -171,10 +172,12 @@ def _missing(decision: Decision, messages: bool) -> Iterator[Note]:
 
 
 def _gap_advice(decision: Decision, gap: Gap, messages: bool) -> str:
+    if gap.kind == "absent" and decision.problems:
+        return "not run."
     if gap.kind == "absent":
         return (
             f"not run. To gate a part, use {decision.scope.option_prefix}only; to retire cases, "
-            "use pytest --evalgate-update --evalgate-prune."
+            f"update the baseline with {decision.scope.option_prefix}prune."
         )
     if gap.kind == "edited":
         return "edited since the baseline. Store them with pytest --evalgate-update."
@@ -201,6 +204,8 @@ def _context(decision: Decision) -> Iterator[str]:
             for name, was, now in decision.label_changes
         )
         yield f"Labels that differ from the baseline's: {listed(changes)}."
+    if any(result.noise_floor is not None for result in decision.categories):
+        yield "The noise column is how far a rerun of the baseline's own system could move."
     if decision.cached_repeats:
         yield (
             f"The repeats look cached in {listed(decision.cached_repeats, 4)}: every case gave the "
@@ -211,7 +216,7 @@ def _context(decision: Decision) -> Iterator[str]:
         yield (
             f"Not in the baseline, so not compared: {counted(decision.total.new, 'new case')}"
             f"{f', with the new categories {names}' if names else ''}. "
-            "Add them with `evalgate promote --new-only`."
+            "Add them with evalgate promote --new-only."
         )
     if decision.moves:
         moved = Counter(f"{move.baseline_category} -> {move.category}" for move in decision.moves)

@@ -1,26 +1,14 @@
 """Report files. The suffix picks the format."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import InputError
-from ..files.writing import check_output, write_atomically
+from ..files.writing import write_atomically
 from ..gate.decision import Decision
 from . import json
+from .formats import check_report_paths
 from .github import publish_to_github
 from .markdown import decision_markdown
-
-DECISION_FORMATS = (".json", ".md", ".html")
-
-
-def check_report_paths(
-    paths: Iterable[Path], inputs: Sequence[Path | None], formats: Sequence[str] = DECISION_FORMATS
-) -> None:
-    for path in paths:
-        if path.suffix.lower() not in formats:
-            message = f"the name picks a report's format. End it with {' or '.join(formats)}."
-            raise InputError.at(path, None, message)
-        check_output(path, inputs)
 
 
 def write_report(decision: Decision, path: str | Path, *, outputs: bool = False) -> None:

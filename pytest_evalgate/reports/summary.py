@@ -12,7 +12,12 @@ def listed_results(decision: Decision) -> list[Result]:
     """Categories that stop the release first, then regressed, then blocking ones; then pools."""
     ordered = sorted(
         decision.categories,
-        key=lambda r: (status_tone(r) != "bad", not r.shown, not r.settings.blocking, r.name),
+        key=lambda r: (
+            status_tone(r) != "bad",
+            not r.shown,
+            not r.settings.blocking,
+            r.change or 0,
+        ),
     )
     return [*ordered, *([decision.overall] if decision.overall else []), decision.total]
 
@@ -43,12 +48,13 @@ def summary_table(decision: Decision) -> tuple[list[Column], list[list[str]], li
             NONE if r.noise_floor is None else f"+/-{points(r.noise_floor)}" for r in results
         ]
     cells[Column("broke/fixed", spare=3)] = [f"{r.broken:,}/{r.fixed:,}" for r in results]
-    if any(result.clusters for result in results):
+    if any(0 < (result.clusters or 0) < result.paired for result in results):
         cells[Column("design effect", spare=9)] = [
             f"{result.design_effect:.2f}" if result.clusters else NONE for result in results
         ]
     cells[Column("adj. p", spare=6)] = [
-        figures.p_value(result.p_adjusted) if result.paired else NONE for result in results
+        NONE if not r.paired or r.status is Status.IMPROVED else figures.p_value(r.p_adjusted)
+        for r in results
     ]
     cells[Column("status", numeric=False)] = [
         "" if silent else status_word(result) for result, silent in zip(results, quiet, strict=True)

@@ -54,16 +54,16 @@ def _broken(decision: Decision, width: int | None, verbose: bool) -> list[list[L
 
 def _cases(result: Result, verbose: bool) -> list[Line]:
     most = 10 if result.shown or result.status is Status.BLOCKED else 3
-    cases = result.broken_cases if verbose else result.broken_cases[:most]
     total = len(result.broken_cases)
-    count = f"{len(cases)} of {total:,}; -v lists all" if len(cases) < total else f"{total:,}"
+    cases = result.broken_cases if verbose or total <= most + 1 else result.broken_cases[:most]
+    count = f"{total:,}; the first {most}, and -v lists all" if len(cases) < total else f"{total:,}"
     word = "Wrong" if result.settings.rule == "must_pass" else "Broken"
     lines = [Line(f"{word} in {result.name} ({count}):", "strong")]
     for case in cases:
         summary = case_summary(case)
         lines.append(Line(f"  {shortened(case.key, 200)}{f'  ({summary})' if summary else ''}"))
-        if case.detail and case.detail.message:
-            lines.append(Line(f"    {shortened(' '.join(case.detail.message.split()), 160)}"))
+        if case.detail and case.detail.message.strip():
+            lines.append(Line(f"    {shortened(case.detail.message.strip().splitlines()[0], 160)}"))
         if command := rerun_command(case):
             lines.append(Line(f"    {command}"))
     return lines

@@ -92,7 +92,9 @@ def _not_blocked(decision: Decision) -> str:
     else:
         clauses = ["No block", "no category can block, as all are advisory"]
     if regressed := _regressed(decision):
-        clauses.append(f"{listed(regressed, 4)} regressed")
+        clauses.append(
+            f"regressed: {listed(regressed, 4)}" if regressed[1:] else f"{regressed[0]} regressed"
+        )
     for status in (Status.INCOMPLETE, Status.INCONCLUSIVE):
         if names := [r.name for r in decision.gated if r.status is status and not r.accepted]:
             clauses.append(

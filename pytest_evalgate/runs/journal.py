@@ -38,11 +38,11 @@ class Journal:
         path = self.log.path(self.header.run_id)
         with self._logging():
             self.log.create()
-            self.log.trim(keep)
             notes = map(_json_line, (self._code, *sorted(self._outputs)))
             write_atomically(_code_path(path), notes)
             write_atomically(path, [line(self.header), *map(line, self._samples.values())])
             self._streams = {"run": path.open("ab"), "code": _code_path(path).open("ab")}
+            self.log.trim({self.header.run_id, *keep})
 
     def add(self, sample: Sample) -> None:
         """The first answer stands. An error waits until the end, as a retry may replace it."""

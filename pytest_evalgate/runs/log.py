@@ -62,7 +62,9 @@ class Log:
     def keep(self, run: "Run") -> None:
         """Add a run that was made elsewhere, if it has recorded values that reports could show."""
         run_id = run.header.run_id
-        if _RUN_ID.fullmatch(run_id) and not self.holds(run_id) and any(run.details):
+        # A table may reuse an id, so what the log holds under it is replaced.
+        stale = self.holds(run_id) and run.header.purpose == "imported"
+        if stale or (_RUN_ID.fullmatch(run_id) and not self.holds(run_id) and any(run.details)):
             with suppress(OSError, InputError):
                 self.create()
                 write_run(self.path(run_id), run)

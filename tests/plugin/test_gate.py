@@ -99,7 +99,7 @@ def test_xdist_gives_the_serial_report_and_baseline(project):
     assert parallel.report | {"candidate": None} == serial.report | {"candidate": None}
 
     def section(outcome):
-        return outcome.raw.partition("= evalgate =")[2].partition("short test summary")[0]
+        return outcome.raw.partition("= evalgate =")[2].rpartition("\n=")[0]
 
     assert section(parallel) == section(serial) != ""
 

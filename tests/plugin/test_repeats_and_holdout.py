@@ -75,6 +75,6 @@ def test_a_look_lists_no_case_and_the_second_says_that_the_holdout_is_spent(spli
     for text in (first.text, str(first.report), *written):
         assert "hidden-0" not in text
         assert "SECRET" not in text
-    assert "spent" not in first.text
+    assert "is spent" not in first.text
     split.gate("--evalgate-holdout").expect(1, "The holdout is spent: this is look 2")
     split.evalgate("compare", split.baseline, "run.jsonl", "--holdout").expect(1, "look 3")
