@@ -16,8 +16,9 @@ from .evidence import Evidence, moves
 from .family import NO_CASES, Family, pair_runs
 from .figures import result_of
 from .recorded import Numbers, cached_repeats
-from .rule import Judgement, Status, judge
+from .rule import Status, judge, judge_total
 from .scope import Scope
+from .stopped import stopped_results
 
 NO_ANSWERS = "No eval gave an answer, so nothing was judged."
 
@@ -40,10 +41,9 @@ def decide(
     recorded = evidence.full_baseline if any(pairing.candidate.details) else None
     numbers = Numbers(pairing, recorded, evidence.in_full_baseline) if recorded else None
 
-    def result(judgement: Judgement) -> Result:
-        if grader_changes:
-            judgement = replace(judgement, status=Status.INCOMPLETE)
-        return result_of(judgement, accepted=scope.accepts(judgement.finding.member.name))
+    def result(found: Result) -> Result:
+        status = Status.INCOMPLETE if grader_changes else found.status
+        return replace(found, status=status, accepted=scope.accepts(found.name))
 
     def with_cases(found: Result) -> Result:
         cases, new = family.cases[found.name], pairing.new.get(found.name, NO_CASES)
@@ -60,14 +60,17 @@ def decide(
         broken = evidence.wrong(found.name, cases) if must_pass else broken
         return replace(found, broken_cases=broken, fixed_cases=fixed)
 
-    judgements = judge(family.members, policy)
-    categories = [
-        with_cases(result(judgement))
-        for judgement in judgements[: len(family.categories)]
-        if judgement.finding.member.name in family.cases
-    ]
-    (total,) = judge([family.total], replace(policy, correction="bonferroni"))
     judged = pairing.candidate
+    if judged.stopped_early:
+        results, total = stopped_results(pairing, family, policy, scope)
+    else:
+        results = list(map(result_of, judge(family.members, policy)))
+        total = result_of(judge_total(family.total, policy))
+    categories = [
+        with_cases(result(found))
+        for found in results[: len(family.categories)]
+        if found.name in family.cases
+    ]
     problems = problems_of(candidate)
     if not (categories and judged.answered.any()) and not problems:
         problems = (NO_ANSWERS,)
@@ -78,10 +81,11 @@ def decide(
         candidate=candidate.header,
         categories=tuple(categories),
         total=replace(result(total), accepted=False, new=sum(map(len, pairing.new.values()))),
-        overall=result(judgements[-1]) if family.overall and len(family.overall.paired) else None,
+        overall=result(results[-1]) if family.overall and len(family.overall.paired) else None,
         suite_categories=len(family.categories),
         samples_run=int(np.count_nonzero(judged.with_outcome("pass", "fail", "error"))),
         samples_planned=max(len(judged), int(judged.repeats[judged.cases.first_rows].sum())),
+        samples_saved=int(np.count_nonzero(judged.with_outcome("unrun"))),
         problems=problems,
         grader_changes=grader_changes,
         label_changes=_changed_labels(baseline.header, candidate.header),

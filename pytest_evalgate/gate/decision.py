@@ -12,6 +12,7 @@ from .rule import Status
 from .scope import Scope
 
 Verdict = Literal["pass", "block", "incomplete"]
+StopReason = Literal["alarm", "clear", "run blocked", "unsettled", "categories stopped"]
 
 
 class CaseChange(NamedTuple):
@@ -64,6 +65,15 @@ class LabelChange(NamedTuple):
     candidate: str | None
 
 
+class Stop(NamedTuple):
+    """Why some samples were left unrun. An alarm is a block or, if advisory, a regression."""
+
+    reason: StopReason
+    samples_run: int
+    samples_planned: int
+    estimated: bool  # the figures are; they aren't where only new cases were left
+
+
 @dataclass(frozen=True)
 class Result:
     """One category, or a pool. Rates and changes are None where no case was paired."""
@@ -71,7 +81,6 @@ class Result:
     name: str
     settings: Settings
     status: Status
-    accepted: bool
     baseline_cases: int
     paired: int
     unpaired: int
@@ -98,6 +107,8 @@ class Result:
     noise_floor: float | None  # the change that 95 in 100 reruns of the baseline stay within
     baseline_repeats: int
     repeats: int
+    accepted: bool = False
+    stop: Stop | None = None
     new: int = 0
     gaps: tuple[Gap, ...] = ()
     broken_cases: tuple[CaseChange, ...] = ()  # under `must_pass`, every case with a wrong answer
@@ -125,6 +136,7 @@ class Decision:
     suite_categories: int  # more than len(categories) in a partial gate
     samples_run: int
     samples_planned: int
+    samples_saved: int = 0  # by stopping early
     problems: tuple[str, ...] = ()  # why the run can't be judged
     failed_tests: int = 0  # ordinary tests
     grader_changes: tuple[str, ...] = ()

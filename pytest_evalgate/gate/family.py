@@ -48,6 +48,7 @@ class Family:
     cases: dict[str, Ints]  # the baseline's cases in each category that is judged
     overall: Member | None
     total: Member
+    pools: tuple[tuple[Member, Ints], ...]  # `overall` and `total`, with the baseline's cases
 
     @classmethod
     def of(cls, pairing: Pairing, policy: Policy, scope: Scope) -> "Family":
@@ -58,9 +59,12 @@ class Family:
         cases = {name: pairing.groups.get(name, NO_CASES) for name in names if scope.judges(name)}
         members = [_member(pairing, name, settings[name], cases.get(name)) for name in names]
 
+        pools = []
+
         def pooled(name: str, pool_settings: Settings, parts: list[str]) -> Member:
             pool = np.concatenate([NO_CASES, *(cases[part] for part in parts)])
-            return Member(name, pool_settings, pairing.paired.take(pool))
+            pools.append((Member(name, pool_settings, pairing.paired.take(pool)), pool))
+            return pools[-1][0]
 
         overall = None
         blocking = [name for name in pairing.groups if settings[name].blocking]
@@ -71,11 +75,16 @@ class Family:
             overall = pooled(OVERALL, policy.overall, parts)
         margin = (policy.overall or policy.defaults).margin
         total = pooled(TOTAL, Settings(severity="low", margin=margin), list(cases))
-        return cls(members, cases, overall, total)
+        return cls(members, cases, overall, total, tuple(pools))
 
     @property
     def members(self) -> list[Member]:
         return [*self.categories, *([self.overall] if self.overall else [])]
+
+    def cases_of(self, member: Member) -> Ints:
+        """The baseline's cases that it holds."""
+        pooled = (cases for pool, cases in self.pools if pool is member)
+        return next(pooled, self.cases.get(member.name, NO_CASES))
 
 
 def _member(pairing: Pairing, name: str, settings: Settings, cases: Ints | None) -> Member:

@@ -10,7 +10,7 @@ from .decision import Result
 from .rule import Finding, Judgement
 
 
-def result_of(judgement: Judgement, *, accepted: bool) -> Result:
+def result_of(judgement: Judgement) -> Result:
     finding = judgement.finding
     member, policy = finding.member, finding.policy
     comparison = member.comparison
@@ -24,7 +24,6 @@ def result_of(judgement: Judgement, *, accepted: bool) -> Result:
         name=member.name,
         settings=member.settings,
         status=judgement.status,
-        accepted=accepted,
         baseline_cases=len(member.paired),
         paired=comparison.n,
         unpaired=member.unpaired,

@@ -147,6 +147,11 @@ def judge(members: Sequence[Member], policy: Policy) -> list[Judgement]:
     ]
 
 
+def judge_total(total: Member, policy: Policy) -> Judgement:
+    """It is a family of its own, at `alpha`."""
+    return judge([total], replace(policy, correction="bonferroni"))[0]
+
+
 def too_many_unpaired(member: Member) -> bool:
     return member.unpaired > MOST_UNPAIRED * len(member.paired)
 

@@ -96,18 +96,14 @@ class EarlyStop:
                 self.blocked |= not self._scope.accepts(member.name)
 
     def rows_of(self, member: Member) -> Ints:
-        paired = self._paired_rows(self._cases_of(member))
+        paired = self._paired_rows(self.family.cases_of(member))
         return np.concatenate((paired, self._unpaired_rows(member)))
 
     def draws_of(self, member: Member) -> tuple[Ints, Draws]:
         """The member's paired rows in their drawn order, and the same as draws."""
-        rows = self._paired_rows(self._cases_of(member))
+        rows = self._paired_rows(self.family.cases_of(member))
         order = np.argsort(self._turns[rows])
         return rows[order], Draws.of(member.paired, order)
-
-    def _cases_of(self, member: Member) -> Ints:
-        starts = self._pairing.paired.baseline.starts
-        return np.searchsorted(starts, member.paired.baseline.starts, side="right") - 1
 
     def _paired_rows(self, baseline_cases: Ints) -> Ints:
         paired = self._pairing.paired.candidate.counts[baseline_cases] > 0

@@ -26,6 +26,7 @@ _OTHERS = {
     "-policy": ({"metavar": "FILE"}, "default: gate.yaml in the rootdir"),
     "-baseline": ({"metavar": "FILE"}, "default: the policy's baseline"),
     "-repeat": ({"metavar": "K"}, "take K samples of every case"),
+    "-seed": ({"metavar": "N"}, "with --evalgate-early-stop, fix the order; default: random"),
     "-label": (_MANY | {"metavar": "K=V"}, "label the run, as in model=gpt-4o; repeatable"),
     "-show-outputs": (_FLAG, "put failure messages and recorded text in Markdown and annotations"),
 }

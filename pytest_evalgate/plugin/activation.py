@@ -9,6 +9,7 @@ import pytest
 from ..errors import InputError
 from . import written_files
 from .collection import Collection
+from .early_stop import EarlyStopping
 from .link import Link, join_controller
 from .observation import Observation
 from .parametrization import Parametrization
@@ -18,6 +19,8 @@ def activate(config: pytest.Config) -> None:
     link = join_controller(config) if hasattr(config, "workerinput") else _start_controller(config)
     for part in (Parametrization(config), Collection(link), Observation(link)):
         config.pluginmanager.register(part)
+    if config.option.evalgate_early_stop:
+        config.pluginmanager.register(EarlyStopping(link))
     written_files.watch(config, link)
 
 
@@ -30,6 +33,9 @@ def _start_controller(config: pytest.Config) -> Link:
         coordinator = Coordinator(Job.of(config))
     except InputError as error:
         raise usage_error(error) from None
+    if coordinator.job.stops_early and config.getoption("maxschedchunk", 0) is None:
+        # xdist hands out long stretches by default, and only a finished start can be judged.
+        config.option.maxschedchunk = 1
     config.args = [str(path) for path in coordinator.job.paths] or config.args
     config.pluginmanager.register(Controller(config, coordinator), "evalgate-controller")
     return coordinator.answer

@@ -8,6 +8,7 @@ import pytest
 from ..errors import InputError
 from .cases import BAD_CASE_FILE
 from .conflicts import refuse_markers
+from .fixture_groups import fixture_group
 from .identity import identify, ignored_parameters, marker_fields, refuse_duplicates
 from .link import Case, Link, Manifest, Schedule, Slot
 from .repeats import give_own_parameters, repeat_of
@@ -52,7 +53,9 @@ class Collection:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.deselected: list[pytest.Item] = []
-        self.manifest = Manifest(selected=[], deselected=[], refusal="", collection_failed=False)
+        self.manifest = Manifest(
+            selected=[], deselected=[], fixture_groups=[], refusal="", collection_failed=False
+        )
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self.deselected += items
@@ -72,6 +75,8 @@ class Collection:
         try:
             evals = find_evals(items)
             self.manifest["selected"] = [found.case for found in evals]
+            if config.option.evalgate_early_stop:
+                self.manifest["fixture_groups"] = [fixture_group(found.item) for found in evals]
             others = list(set(self.deselected).difference(items))
             self.manifest["deselected"] = sorted(found.case for found in find_evals(others))
             refuse_duplicates(self.manifest["selected"] + self.manifest["deselected"])
@@ -90,13 +95,22 @@ def _apply(
 ) -> None:
     samples: dict[pytest.Item, list[pytest.Item]] = {found.item: [] for found in evals}
     repeated = {case for case, sample in schedule["slots"] if sample}
-    for slot in map(Slot._make, schedule["slots"]):
+    scheduled: dict[Slot, pytest.Item] = {}
+    slots = list(map(Slot._make, schedule["slots"]))
+    for slot in sorted(slots):
         original, case, text, ignored = evals[slot.case]
         item = repeat_of(original, slot.sample) if samples[original] else original
         if slot.case in repeated:
             give_own_parameters(item, shared=ignored)
         item.stash[TASK] = Task(slot, case, text, schedule["wrong_answer_types"][case.category])
         samples[original].append(item)
+        scheduled[slot] = item
     if unwanted := [item for item, taken in samples.items() if not taken]:
         config.hook.pytest_deselected(items=unwanted)
-    items[:] = [sample for item in items for sample in samples.get(item, [item])]
+    if config.option.evalgate_early_stop:
+        items[:] = [
+            *(item for item in items if item not in samples),
+            *map(scheduled.__getitem__, slots),
+        ]
+    else:
+        items[:] = [sample for item in items for sample in samples.get(item, [item])]

@@ -1,7 +1,7 @@
 """Deciding which samples to take, and keeping their results. There is one for a whole run."""
 
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -14,6 +14,9 @@ from ..runs.records import Detail, Outcome, Sample
 from ..runs.run import Run
 from .job import Job
 from .link import Case, Manifest, Observed, Schedule, Slot, Topic
+
+if TYPE_CHECKING:
+    from .referee import Referee
 
 
 class Coordinator:
@@ -29,13 +32,20 @@ class Coordinator:
         self._unselected: list[str] = []
         self._awaited: set[Slot] = set()
         self._fatal: dict[str, list[str]] = {}
+        self._referee: Referee | None = None
         self._lock = threading.RLock()
 
     def answer(self, topic: Topic, content: Any) -> Any:
         """Under xdist this runs in one thread for each worker, where no exception would be seen."""
         with self._lock:
             try:
-                handlers = {"plan": self._plan, "record": self._record, "wrote": self.journal.wrote}
+                handlers = {
+                    "plan": self._plan,
+                    "wanted": self._is_wanted,
+                    "record": self._record,
+                    "finished": self._finished,
+                    "wrote": self.journal.wrote,
+                }
                 return handlers[topic](content)  # type: ignore[operator]
             except InputError as error:
                 self.refusal = self.refusal or error
@@ -82,12 +92,39 @@ class Coordinator:
             keep = {job.baseline.header.run_id} if job.baseline else set()
             self.journal.start(reused.values(), job.save, keep)
         self._awaited = {slot for slot in slots if slot not in reused}
+        if job.stops_early:
+            slots = self._ordered_for_stopping(slots, reused, manifest["fixture_groups"])
         return Schedule(
             slots=[slot for slot in slots if slot not in reused],
             wrong_answer_types={
                 name: list(job.policy.settings(name).wrong_answer_types) for name in categories
             },
         )
+
+    def _ordered_for_stopping(
+        self, slots: list[Slot], reused: dict[Slot, Sample], groups: list[str]
+    ) -> list[Slot]:
+        from .referee import Referee
+
+        planned = {slot: self._sample(slot, "unrun", None) for slot in slots}
+        self._referee = referee = Referee(self.job, self.journal.header, planned)
+        for slot, sample in reused.items():
+            referee.record(slot, sample)
+        return [slot for slot in referee.schedule(groups) if self._is_wanted(slot)]
+
+    def _is_wanted(self, place: tuple[int, int]) -> bool:
+        slot = Slot._make(place)
+        assert self._referee is not None
+        if slot in self._awaited and not self._referee.wanted(slot):
+            self._awaited.remove(slot)
+            self.journal.add(self._sample(slot, "unrun", None))
+        return slot in self._awaited
+
+    def _finished(self, place: tuple[int, int]) -> None:
+        slot = Slot._make(place)
+        sample = self.journal.latest(self.cases[slot.case].key, slot.sample)
+        if self._referee and sample:
+            self._referee.record(slot, sample)
 
     def _check_categories(self, collected: set[str]) -> None:
         job = self.job
@@ -118,6 +155,10 @@ class Coordinator:
         earlier, self.resume_note = self.journal.resumable({self.cases[s.case].key for s in slots})
         if earlier is None:
             return {}
+        if self.job.stops_early and earlier.header.seed is not None:
+            # The earlier answers are the start of the earlier order.
+            seed = earlier.header.seed
+            self.journal.header = msgspec.structs.replace(self.journal.header, seed=seed)
         answers = {(row.case, row.fingerprint, row.sample): row for row in earlier if row.answered}
         reused = {}
         for slot in slots:
@@ -136,6 +177,9 @@ class Coordinator:
         self._awaited.discard(slot)
         if observed["fatal"]:
             self._fatal.setdefault(observed["fatal"], []).append(case.key)
+        earlier = self.journal.latest(case.key, slot.sample)
+        if earlier and earlier.outcome == "unrun":
+            return
         detail = msgspec.convert(observed["detail"], Detail)
         if observed["outcome"] != "pass" and case.split != HOLDOUT:
             detail = msgspec.structs.replace(detail, node=case.rerun)
@@ -159,6 +203,8 @@ class Coordinator:
         """`problems` are those that the controller saw."""
         with self._lock:
             problems = list(problems)
+            for slot in sorted(self._awaited) if self._referee else ():
+                self._is_wanted(slot)
             for cause, keys in sorted(self._fatal.items())[:5]:
                 more = f" (and {len(set(keys)) - 1:,} more)" if len(set(keys)) > 1 else ""
                 problems.append(f"The eval {min(keys)}{more} {cause}.")

@@ -1,6 +1,7 @@
 """What this pytest run was asked to do, checked before any case is paid for."""
 
 import os
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Job:
     updates: bool
     prunes: bool
     resumes: bool
+    stops_early: bool
     repeats: int | None
     save: Path | None
     reports: list[Path]
@@ -84,6 +86,7 @@ class Job:
             updates=updates,
             prunes=option.evalgate_prune,
             resumes=option.evalgate_resume,
+            stops_early=option.evalgate_early_stop,
             repeats=_repeats(option.evalgate_repeat),
             save=save,
             reports=reports,
@@ -110,6 +113,13 @@ def _refuse_combinations(config: pytest.Config) -> None:
     if option.evalgate_prune and any("::" in argument for argument in config.args):
         raise InputError(
             "with a node id, --evalgate-prune would remove every other case. Prune in a whole run."
+        )
+    if option.evalgate_seed is not None and not option.evalgate_early_stop:
+        raise InputError("--evalgate-seed orders a run that may stop. Add --evalgate-early-stop.")
+    if option.evalgate_early_stop and config.getoption("splits", None):
+        raise InputError(
+            "--evalgate-early-stop must see the whole suite, so it can't run in shards. "
+            "Use pytest-xdist, or leave it out."
         )
     for name in ("holdout", "early-stop", "report", "accept"):
         if option.evalgate_update and config.getoption(f"--evalgate-{name}"):
@@ -140,7 +150,18 @@ def _header(config: pytest.Config, policy: Policy, purpose: Purpose) -> Header:
         labels=parse_labels(config.option.evalgate_label),
         grader_files=grader_digests(policy.folder, policy.grader_files),
         shard=(group, splits) if isinstance(group, int) and isinstance(splits, int) else None,
+        seed=_seed(config.option.evalgate_seed) if config.option.evalgate_early_stop else None,
     )
+
+
+def _seed(text: str | None) -> int:
+    if text is None:  # a fixed order would leave the same cases unrun every time
+        return secrets.randbits(32)
+    if not (text.isascii() and text.isdecimal() and len(text) <= 15):
+        raise InputError(
+            f"--evalgate-seed: {quoted(text)} is not a whole number of up to 15 digits."
+        )
+    return int(text)
 
 
 def _repeats(text: str | None) -> int | None:

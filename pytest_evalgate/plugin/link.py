@@ -8,9 +8,10 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 import pytest
 
-Topic = Literal["plan", "record", "wrote"]
+Topic = Literal["plan", "wanted", "record", "finished", "wrote"]
 Link = Callable[[Topic, Any], Any]
 
+NOT_NEEDED = "not needed: the gate stopped early"
 _CHANNEL = "evalgate_channel"
 _PATHS = "evalgate_paths"
 
@@ -30,6 +31,7 @@ class Case(NamedTuple):
 class Manifest(TypedDict):
     selected: list[Case]
     deselected: list[Case]
+    fixture_groups: list[str]  # of the selected cases, where the run may stop early
     refusal: str  # why the suite can't be gated as it is
     collection_failed: bool
 
@@ -42,7 +44,7 @@ class Slot(NamedTuple):
 
 
 class Schedule(TypedDict):
-    slots: list[Slot]
+    slots: list[Slot]  # where the run may stop early, in running order
     wrong_answer_types: dict[str, list[str]]  # by category
 
 

@@ -13,7 +13,7 @@ import pytest
 from ..files.spelling import HOLDOUT
 from .attempt import NO_ASYNC_PLUGIN, Attempt, is_verdict
 from .collection import TASK, Task
-from .link import Link, Observed
+from .link import NOT_NEEDED, Link, Observed
 from .recorder import RECORDER, Recorder, kept_text
 
 # Every report of an eval has this attribute: one of `STATUSES`, or "" to keep pytest's own.
@@ -22,6 +22,7 @@ STATUSES = {
     "wrong": ("wrong", "w", ("WRONG", {"yellow": True})),
     "errored": ("errored", "e", ("ERRORED", {"yellow": True})),
     "held out": ("held out", "h", ("HELD OUT", {"cyan": True})),
+    "not needed": ("not needed", "-", "NOT NEEDED"),
     "part": ("", "", ""),  # a subtest, which its parent reports for
 }
 _ATTEMPT = pytest.StashKey[Attempt]()
@@ -121,7 +122,9 @@ def _label(report: pytest.TestReport, task: Task, attempt: Attempt) -> None:
         report.longrepr = attempt.error_types[0] if held_out else attempt.message
         vars(report).pop("wasxfail", None)
     elif attempt.kind == "skip":
-        if not report.skipped:
+        if attempt.message == NOT_NEEDED:
+            setattr(report, STATUS, "not needed")
+        elif not report.skipped:
             _soften(report, attempt.message)
     elif held_out:  # even the count of passes would be a look
         setattr(report, STATUS, "held out")

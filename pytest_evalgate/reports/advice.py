@@ -12,6 +12,7 @@ from ..runs.ledger import LEDGER_NAME
 from . import figures
 from .figures import about, counted, points, shortened
 from .layout import Tone
+from .stopping import is_left_open, stop_notes
 from .verdict import subject, what_fell
 
 _MOST_SEPARATE_WARNINGS = 3
@@ -33,11 +34,12 @@ def notes(decision: Decision, *, messages: bool = True) -> list[Note]:
     # With nothing paired, each category would only repeat what the verdict says.
     if not decision.grader_changes and (decision.total.paired or not decision.problems):
         for status in (Status.BLOCKED, Status.INCOMPLETE, Status.REGRESSED, Status.INCONCLUSIVE):
-            found += _explained(decision, [r for r in decision.gated if r.status is status])
+            results = [r for r in decision.gated if r.status is status and not is_left_open(r)]
+            found += _explained(decision, results)
         if decision.total.status is Status.REGRESSED and len(decision.categories) > 1:
             found += _explained(decision, [decision.total])
     found += _missing(decision, messages)
-    found += map(Note, _context(decision))
+    found += map(Note, (*stop_notes(decision), *_context(decision)))
     return found + _underpowered([r for r in decision.gated if r.status is Status.UNDERPOWERED])
 
 
@@ -61,7 +63,7 @@ def status_tone(result: Result) -> Tone:
 
 def status_word(result: Result) -> str:
     word = result.status.value if status_tone(result) == "plain" else result.status.value.upper()
-    return f"{word}, accepted" if result.accepted else word
+    return word + ", accepted" * result.accepted + ", stopped" * (result.stop is not None)
 
 
 def explanation(decision: Decision, result: Result) -> str:
@@ -83,6 +85,8 @@ def explanation(decision: Decision, result: Result) -> str:
         return f"{what_fell(name, result)}. {_why_not_blocked(decision, result)}"
     if result.status is Status.UNDERPOWERED:
         return f"{name} is under-powered: it sees {_sees(result)}. {_size_advice(result)}"
+    if is_left_open(result):
+        return f"{name} stopped before it could rule out a drop. Run it in full to know."
     if result.status is Status.INCONCLUSIVE and result.interval:
         return (
             f"{name} is inconclusive: a drop of {points(-result.interval.low)} points isn't ruled "
@@ -110,6 +114,11 @@ def _why_not_blocked(decision: Decision, result: Result) -> str:
 def _why_incomplete(decision: Decision, result: Result) -> str:
     if decision.grader_changes:
         return "its grader changed. Store a new baseline."
+    if result.stop and result.stop.reason == "unsettled":
+        return (
+            "the run stopped early, and the samples that ran don't settle it for this baseline "
+            "and policy. Run the rest with pytest --evalgate --evalgate-resume."
+        )
     if result.unpaired > MOST_UNPAIRED * result.baseline_cases:
         cause = (
             f"{result.unpaired:,} of its {counted(result.baseline_cases, 'case')} can't be paired"

@@ -29,6 +29,8 @@ def decision_document(decision: Decision) -> dict[str, Any]:
         "failed_tests": decision.failed_tests,
         "samples_run": decision.samples_run,
         "samples_planned": decision.samples_planned,
+        "stopped_early": decision.samples_saved > 0,
+        "seed": decision.candidate.seed,
         "baseline": _run(decision.baseline),
         "candidate": _run(decision.candidate),
         "changed_labels": [change._asdict() for change in decision.label_changes],
@@ -82,6 +84,7 @@ def _figures(result: Result) -> dict[str, Any]:
         "status": result.status.value,
         "margin": float(result.settings.margin),
         **{name: getattr(result, name) for name in _FIGURES},
+        "stop": result.stop and result.stop._asdict(),
         "equivalent": result.equivalent._asdict(),
     }
 

@@ -6,6 +6,7 @@ from . import figures
 from .advice import status_tone, status_word
 from .figures import NONE, percent, points
 from .layout import Column, Tone
+from .stopping import mark
 
 
 def listed_results(decision: Decision) -> list[Result]:
@@ -24,7 +25,7 @@ def listed_results(decision: Decision) -> list[Result]:
 
 def summary_table(decision: Decision) -> tuple[list[Column], list[list[str]], list[Tone]]:
     results = listed_results(decision)
-    changes = [points(result.change, signed=True) for result in results]
+    changes = [mark(result) + points(result.change, signed=True) for result in results]
     pad = max(map(len, changes))
     is_total = [result is decision.total for result in results]
     # The total's status matters only as a warning that it regressed.
@@ -37,7 +38,9 @@ def summary_table(decision: Decision) -> tuple[list[Column], list[list[str]], li
         ],
         Column("cases", spare=2): [f"{result.paired:,}" for result in results],
         Column("baseline", spare=5): [percent(result.baseline_rate) for result in results],
-        Column("now", spare=4): [percent(result.candidate_rate) for result in results],
+        Column("now", spare=4): [
+            mark(result) + percent(result.candidate_rate) for result in results
+        ],
         Column(f"change [{decision.policy.confidence * 100:g}% interval]", numeric=False): [
             f"{change:>{pad}} {figures.interval(result.interval) if result.interval else ''}"
             for change, result in zip(changes, results, strict=True)
@@ -53,7 +56,9 @@ def summary_table(decision: Decision) -> tuple[list[Column], list[list[str]], li
             f"{result.design_effect:.2f}" if result.clusters else NONE for result in results
         ]
     cells[Column("adj. p", spare=6)] = [
-        NONE if not r.paired or r.status is Status.IMPROVED else figures.p_value(r.p_adjusted)
+        NONE
+        if not r.paired or r.status is Status.IMPROVED
+        else mark(r) + figures.p_value(r.p_adjusted)
         for r in results
     ]
     cells[Column("status", numeric=False)] = [

@@ -6,6 +6,7 @@ from ..gate.rule import Status
 from . import figures
 from .figures import counted, points
 from .layout import Tone
+from .stopping import is_left_open, mark, saving
 
 
 def verdict(decision: Decision) -> str:
@@ -31,7 +32,7 @@ def what_fell(name: str, result: Result) -> str:
     if not result.shown:
         return f"{name} can't rule out a drop beyond its margin of {points(margin)} points"
     drop, limit = figures.points_beyond(-(result.change or 0), margin)
-    return f"{name} fell {drop} points; its margin is {limit}"
+    return f"{name} fell {'about ' * bool(mark(result))}{drop} points; its margin is {limit}"
 
 
 def _blocked(decision: Decision) -> str:
@@ -96,7 +97,8 @@ def _not_blocked(decision: Decision) -> str:
             f"regressed: {listed(regressed, 4)}" if regressed[1:] else f"{regressed[0]} regressed"
         )
     for status in (Status.INCOMPLETE, Status.INCONCLUSIVE):
-        if names := [r.name for r in decision.gated if r.status is status and not r.accepted]:
+        found = (r for r in decision.gated if r.status is status and not is_left_open(r))
+        if names := [result.name for result in found if not result.accepted]:
             clauses.append(
                 f"{listed(names, 3)} {'is' if len(names) == 1 else 'are'} {status.value}"
             )
@@ -104,7 +106,7 @@ def _not_blocked(decision: Decision) -> str:
 
 
 def _qualifications(decision: Decision) -> list[str]:
-    found = []
+    found = [saving(decision)] if decision.samples_saved else []
     if accepted := [f"{r.name} ({r.status.value})" for r in decision.gated if r.accepted]:
         found.append(f"Accepted as intended: {listed(accepted)}.")
     if decision.scope.only:

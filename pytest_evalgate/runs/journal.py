@@ -52,6 +52,9 @@ class Journal:
             if sample.answered:
                 self._append("run", line(sample))
 
+    def latest(self, case: str, sample: int) -> Sample | None:
+        return self._samples.get((case, sample))
+
     def wrote(self, path: str) -> None:
         path = Path(path).as_posix()
         if not path.startswith(f"{self.log.folder.name}/") and not path.endswith(".py"):

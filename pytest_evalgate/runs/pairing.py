@@ -53,7 +53,8 @@ def pair(baseline: Run, candidate: Run, repeats: Callable[[str], int]) -> Pairin
 
     planned = np.maximum(candidate.repeats[after.first_rows], after.sizes)
     unrun = np.bincount(after.of_row[candidate.with_outcome("unrun")], minlength=len(after))
-    wanted = np.append(planned - unrun, 0)[match]
+    # An edited case is missing whether or not it ran.
+    wanted = np.append(planned, 0)[match] - np.append(unrun, 0)[match] * ~edited
     answers = _with_empty_case(after.answers).take(match).only(~edited)
 
     has_baseline = before.answers.counts > 0

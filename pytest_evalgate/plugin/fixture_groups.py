@@ -1,0 +1,24 @@
+"""Which items should run together, because pytest would otherwise set a fixture up again."""
+
+import pytest
+
+_KEPT_BY_NEIGHBOURS = ("class", "module", "package")
+
+
+def fixture_group(item: pytest.Function) -> str:
+    """Empty for an item that shares nothing but plain session fixtures."""
+    info = item._fixtureinfo
+    fixtures = {name: defined[-1] for name, defined in info.name2fixturedefs.items() if defined}
+    scopes = {fixture.scope for fixture in fixtures.values()}
+    # With `request`, any fixture may be asked for once the test is running.
+    needs = (info.argnames, *(f.argnames for name, f in fixtures.items() if name != "evalgate"))
+    owner: pytest.Collector | None = None
+    if any("request" in names for names in needs) or not scopes.isdisjoint(_KEPT_BY_NEIGHBOURS):
+        owner = item.getparent(pytest.Class) or item.getparent(pytest.Module)
+    indices = item.callspec.indices if hasattr(item, "callspec") else {}
+    variants = [
+        f"{name}={index}"
+        for name, index in indices.items()
+        if name in fixtures and fixtures[name].scope != "function"
+    ]
+    return " ".join([owner.nodeid if owner else "", *variants])

@@ -1,0 +1,53 @@
+"""What is said of a run that stopped early."""
+
+from collections.abc import Iterator
+
+from ..errors import listed
+from ..gate.decision import Decision, Result
+from ..gate.rule import Status
+
+ESTIMATE = "~"
+# For a blocking category, and for an advisory one.
+_OPENINGS = {
+    "alarm": ("Stopped once the block was settled", "Stopped once the warning was settled"),
+    "clear": ("Stopped with a block very unlikely", "Stopped with a regression very unlikely"),
+    "run blocked": ("Cut short, and so not judged, once the run was blocked",) * 2,
+}
+
+
+def mark(result: Result) -> str:
+    return ESTIMATE if result.stop and result.stop.estimated and result.paired else ""
+
+
+def is_left_open(result: Result) -> bool:
+    """Its interval is wide because it stopped, which the notes on stopping say once for all."""
+    return (
+        result.status is Status.INCONCLUSIVE
+        and result.stop is not None
+        and (result.stop.estimated or result.settings.rule == "must_pass")
+    )
+
+
+def saving(decision: Decision) -> str:
+    run, planned = decision.samples_run, decision.samples_planned
+    return f"Stopped early, after {run:,} of {planned:,} samples."
+
+
+def stop_notes(decision: Decision) -> Iterator[str]:
+    if not decision.samples_saved:
+        return
+    places: dict[str, list[str]] = {text: [] for pair in _OPENINGS.values() for text in pair}
+    for result in decision.gated:
+        if (stop := result.stop) and stop.reason in _OPENINGS:
+            opening = _OPENINGS[stop.reason][not result.settings.blocking]
+            places[opening].append(
+                f"{result.name} at {stop.samples_run:,} of {stop.samples_planned:,}"
+            )
+    yield from (f"{opening}: {listed(names, 12)}." for opening, names in places.items() if names)
+    share = decision.samples_saved / decision.samples_planned
+    yield (
+        f"Stopping saved {decision.samples_saved:,} of {decision.samples_planned:,} samples "
+        f"({share:.0%}; seed {decision.candidate.seed}). "
+        f"{ESTIMATE} marks an estimate for the full run, whose interval allows for the stop. "
+        "To run the rest, use --evalgate-resume without --evalgate-early-stop."
+    )
