@@ -1,5 +1,6 @@
 """Text and JSON from a file that may be gzipped, within the limits."""
 
+import codecs
 import gzip
 import json
 import zlib
@@ -85,7 +86,19 @@ def first_line(path: Path, most_characters: int = 0) -> str:
 
 
 def _open(path: Path) -> Any:
-    return (gzip.open if _is_gzipped(path) else open)(path, "rt", encoding="utf-8-sig")
+    errors = "evalgate.cut" if suffix(path) == ".jsonl" else "strict"
+    opener: Any = gzip.open if _is_gzipped(path) else open
+    return opener(path, "rt", encoding="utf-8-sig", errors=errors)
+
+
+def _cut_inside_a_character(error: UnicodeError) -> tuple[str, int]:
+    """It spoils the last line, not the answers above it."""
+    if isinstance(error, UnicodeDecodeError) and error.reason == "unexpected end of data":
+        return "\ufffd", error.end
+    raise error
+
+
+codecs.register_error("evalgate.cut", _cut_inside_a_character)
 
 
 def read_text(path: Path, most_bytes: int) -> str:

@@ -45,6 +45,8 @@ def _explained(path: Path, text: str) -> Iterator[None]:
     except yaml.MarkedYAMLError as error:
         lines = text.split("\n")
         number = min(error.problem_mark.line, len(lines) - 1) if error.problem_mark else 0
+        if "nesting" in str(error.problem):  # libyaml looks ahead, and so may notice first
+            raise too_deep(path, number + 1) from None
         fix = "Check the indentation, and put quotes around text that holds * : or #."
         if "\t" in lines[number]:
             fix = "Indent with spaces, not tabs."

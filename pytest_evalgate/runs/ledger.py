@@ -48,6 +48,6 @@ def read_looks(path: Path) -> list[Look]:
         return []
     try:
         return [look for rows, _ in json_lines(path) for look in msgspec.convert(rows, list[Look])]
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         message = f"the ledger is damaged ({error}). Restore it from git."
         raise InputError.at(path, None, message) from None

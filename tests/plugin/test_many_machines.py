@@ -11,9 +11,10 @@ from projects import ids
 
 SHARDS = [f"shard-{n}.jsonl" for n in range(1, 5)]
 SERVER = """
-import execnet.script.socketserver as server, sys
+import execnet.script.socketserver as server
 from execnet.gateway_base import get_execmodel
-listener = server.bind_and_listen("127.0.0.1:0", get_execmodel("thread"))
+server.execmodel = get_execmodel("thread")
+listener = server.bind_and_listen("127.0.0.1:0", server.execmodel)
 print("port", listener.getsockname()[1], flush=True)
 server.startserver(listener, loop=False)
 """
