@@ -15,6 +15,7 @@ NOT_JUDGED = 2
 
 # Each is a module here with `EXAMPLE`, `add_arguments` and `run`, imported only when it is used.
 COMMANDS = {
+    "init": "write a first gate.yaml for the categories in a suite or a run",
     "compare": "judge a candidate against a baseline, from files or logged runs",
     "noise": "measure how much one system's results move when nothing changed",
     "plan": "show the drop that each category sees, and what its margin needs",
