@@ -1,6 +1,7 @@
 """Finding a suite's categories without running it."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
@@ -14,8 +15,7 @@ from ..files.spelling import HOLDOUT
 from .collection import find_evals
 from .parametrization import Parametrization
 
-_OPTIONS = ("--collect-only", "-qqqq", "--disable-warnings", "-rN", "--color=no")
-_MOST_ERROR_CHARACTERS = 300
+_CAUSE = re.compile(r"^(?:E|ERROR:|.*: error:) +(.+)", re.MULTILINE)
 
 
 class Survey(NamedTuple):
@@ -43,13 +43,11 @@ class _Surveyor:
 def survey(paths: Sequence[str]) -> Survey:
     surveyor, output = _Surveyor(), io.StringIO()
     with redirect_stdout(output), redirect_stderr(output):
-        code = pytest.main([*_OPTIONS, *paths], plugins=[surveyor])
+        code = pytest.main(["--collect-only", "-qq", "--color=no", *paths], plugins=[surveyor])
     if code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-        ending = " ".join(w for w in output.getvalue().split() if w.strip("!=_"))[
-            -_MOST_ERROR_CHARACTERS:
-        ]
+        cause = "".join(f" ({found[:300]})" for found in _CAUSE.findall(output.getvalue())[-1:])
         raise InputError(
-            f"pytest could not collect the suite. See why with `pytest --collect-only`: ...{ending}"
+            f"pytest could not collect the suite{cause}. See why with `pytest --collect-only`."
         )
     cases = (found.case for found in find_evals(surveyor.items))
     sizes = Counter(case.category for case in cases if case.split != HOLDOUT and not case.step)
