@@ -15,6 +15,8 @@ from ..files.spelling import HOLDOUT
 from .collection import find_evals
 from .parametrization import Parametrization
 
+# This package is already imported, so rewriting assertions would only raise a warning about it.
+_OPTIONS = ("--collect-only", "-qq", "--color=no", "--assert=plain")
 _CAUSE = re.compile(r"^(?:E|ERROR:|.*: error:) +(.+)", re.MULTILINE)
 
 
@@ -43,7 +45,7 @@ class _Surveyor:
 def survey(paths: Sequence[str]) -> Survey:
     surveyor, output = _Surveyor(), io.StringIO()
     with redirect_stdout(output), redirect_stderr(output):
-        code = pytest.main(["--collect-only", "-qq", "--color=no", *paths], plugins=[surveyor])
+        code = pytest.main([*_OPTIONS, *paths], plugins=[surveyor])
     if code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
         cause = "".join(f" ({found[:300]})" for found in _CAUSE.findall(output.getvalue())[-1:])
         raise InputError(

@@ -114,7 +114,7 @@ def init(pytester, monkeypatch):
 
 
 def test_a_suite_is_collected_without_a_call_even_if_addopts_gates(pytester, init):
-    pytester.makeini("[pytest]\naddopts = --evalgate")
+    pytester.makeini("[pytest]\naddopts = --evalgate\nfilterwarnings = error")
     pytester.makepyfile(test_evals=EVALS)
     init().stdout.fnmatch_lines(["Next: pytest --evalgate-update"])
     assert "tone: {severity: high, margin: 2%}  # 2 cases" in Path("gate.yaml").read_text()
