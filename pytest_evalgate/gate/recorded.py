@@ -1,7 +1,5 @@
 """What recorded values say. They inform and don't gate."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from ..runs.pairing import Pairing
@@ -14,17 +12,11 @@ from .decision import NumberChange
 
 def case_means(run: Run) -> dict[str, Floats]:
     """Each recorded number's mean for each case, NaN where it has none, and a last NaN."""
-    found: dict[str, list[tuple[int, float]]] = defaultdict(list)
-    if any(run.details):
-        for row in np.flatnonzero(run.answered).tolist():
-            detail = run.details[row]
-            for name, value in detail.recorded.items() if detail else ():
-                if not isinstance(value, str):
-                    found[name].append((row, value))
     means, size = {}, len(run.cases) + 1
-    for name, pairs in sorted(found.items()):
-        rows, values = zip(*pairs, strict=True)
-        cases = run.cases.of_row[list(rows)]
+    for name, column in sorted(run.details.numbers.items()):
+        if not (counted := run.answered & ~np.isnan(column)).any():
+            continue
+        cases, values = run.cases.of_row[counted], column[counted]
         with np.errstate(invalid="ignore"):
             means[name] = np.bincount(cases, values, size) / np.bincount(cases, minlength=size)
     return means
@@ -65,13 +57,14 @@ def cached_repeats(run: Run) -> tuple[str, ...]:
     """The categories in which every repeat of every case recorded the same text."""
     if len(run.cases) == len(run) or not any(run.details):
         return ()
+    varied = set(run.cases.categories.take(run.cases.answers.unstable).used())
+    rest = run.take(run.categories.where(lambda category: category not in varied))
     first_text: dict[str, list[str]] = {}
-    repeated, varied = set(), set()
-    for key, category, detail in zip(run.keys, run.categories, run.details, strict=True):
+    repeated = set()
+    for key, category, detail in zip(rest.keys, rest.categories, rest.details, strict=True):
         if detail and (text := [v for v in detail.recorded.values() if isinstance(v, str)]):
             if key in first_text:
                 repeated.add(category)
             if first_text.setdefault(key, text) != text:
                 varied.add(category)
-    varied.update(run.cases.categories.take(run.cases.answers.unstable).used())
     return tuple(sorted(repeated - varied))

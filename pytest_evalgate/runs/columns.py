@@ -1,4 +1,4 @@
-"""Columns of few distinct values, held as numbers so that a million rows stay small."""
+"""Columns held as numbers, so that a million rows stay small."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -48,7 +48,7 @@ class Coded:
     def groups(self) -> dict[Any, Ints]:
         """The rows of each value that occurs."""
         ends = np.cumsum(np.bincount(self.codes, minlength=len(self.values)))
-        parts = np.split(np.argsort(self.codes, kind="stable"), ends[:-1])
+        parts = np.split(np.argsort(self.codes, kind="stable").astype(np.int32), ends[:-1])
         return {value: rows for value, rows in zip(self.values, parts, strict=False) if len(rows)}
 
     def used(self) -> list[Any]:
@@ -73,3 +73,28 @@ class Coder:
 
 def taken(values: Sequence[Any], rows: Ints) -> list[Any]:
     return list(map(values.__getitem__, rows.tolist()))
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """Many strings in one buffer, which saves some 50 bytes for each."""
+
+    utf8: bytearray
+    starts: Ints
+    ends: Ints
+
+    def __getitem__(self, row: int) -> str:
+        return self.utf8[self.starts[row] : self.ends[row]].decode()
+
+    def take(self, rows: Ints) -> "Texts":
+        return Texts(self.utf8, self.starts[rows], self.ends[rows])
+
+
+def hashes(texts: Sequence[str]) -> Ints:
+    """Sorting these is quicker and smaller than a set or a dictionary of a million strings."""
+    return np.fromiter(map(hash, texts), dtype=np.int64, count=len(texts))
+
+
+def surely_distinct(texts: Sequence[str]) -> bool:
+    ordered = np.sort(hashes(texts))
+    return bool((ordered[1:] != ordered[:-1]).all())

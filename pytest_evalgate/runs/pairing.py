@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import repeat
+from operator import eq
 
 import numpy as np
 
 from ..stats.answers import Answers, Paired
 from ..stats.arrays import Bools, Ints
+from .columns import hashes, taken
 from .keys import concealed
 from .run import Run
 
@@ -30,14 +31,26 @@ def match_keys(keys: list[str], among: list[str]) -> Ints:
     """Where each key stands in `among`, or -1. Either side may hold it concealed."""
     if keys == among:
         return np.arange(len(keys), dtype=np.int32)
-    places = dict(zip(among, range(len(among)), strict=True))
-    found = np.fromiter(map(places.get, keys, repeat(-1)), dtype=np.int32, count=len(keys))
+    found = _match_by_hash(keys, among)
     if (found < 0).any():
         free = np.ones(len(among), dtype=bool)
         free[found[found >= 0]] = False
         places = {concealed(among[place]): place for place in np.flatnonzero(free).tolist()}
         for lost in np.flatnonzero(found < 0).tolist() if places else ():
             found[lost] = places.pop(concealed(keys[lost]), -1)
+    return found
+
+
+def _match_by_hash(keys: list[str], among: list[str]) -> Ints:
+    """It can miss a key whose hash isn't its own, which the search for concealed keys finds."""
+    found = np.full(len(keys), -1, dtype=np.int32)
+    if not among:
+        return found
+    ours, theirs = hashes(keys), hashes(among)
+    our_order, their_order = np.argsort(ours), np.argsort(theirs)
+    nearest = np.searchsorted(theirs[their_order], ours[our_order])
+    found[our_order] = their_order.take(nearest, mode="clip")
+    found[~np.fromiter(map(eq, keys, taken(among, found)), dtype=bool, count=len(keys))] = -1
     return found
 
 
@@ -71,8 +84,9 @@ def pair(baseline: Run, candidate: Run, repeats: Callable[[str], int]) -> Pairin
     new_cases = np.flatnonzero(is_new)
     new = {name: new_cases[at] for name, at in after.categories.take(new_cases).groups().items()}
 
-    paired = Paired(before.answers, answers, before.cluster_codes, wanted - answers.counts)
-    unanswered = planned - unrun - after.answers.counts
+    missing = (wanted - answers.counts).astype(np.int32)
+    paired = Paired(before.answers, answers, before.cluster_codes, missing)
+    unanswered = (planned - unrun - after.answers.counts).astype(np.int32)
     return Pairing(baseline, candidate, match, edited, paired, groups, new, unanswered)
 
 

@@ -15,10 +15,11 @@ from ..files import limits
 from ..files.spelling import HOLDOUT
 from ..stats.answers import Answers
 from ..stats.arrays import Bools, Ints
-from .columns import Coded, Coder, taken
-from .records import Detail, End, Header, Sample
+from .columns import Coded, Coder, surely_distinct, taken
+from .details import DetailRows, Details
+from .records import End, Header, Sample
 
-_BLOCK = 20_000
+_BLOCK = 2_000  # few enough samples to stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,13 +35,13 @@ class Run:
     splits: Coded
     samples: Ints
     repeats: Ints
-    details: list[Detail | None]
+    details: Details
 
     @classmethod
     def of(cls, samples: Iterable[Sample], header: Header | None = None, source: str = "") -> "Run":
         """A finished run."""
         keys: list[str] = []
-        details: list[Detail | None] = []
+        details = DetailRows()
         coders = {name: Coder() for name in ("category", "outcome", "cluster", "split")}
         types = {"fingerprint": "S16", "sample": "int64", "repeats": "int32"}
         arrays = {name: [np.zeros(0, dtype=kind)] for name, kind in types.items()}
@@ -107,7 +108,7 @@ class Run:
             splits=self.splits.take(rows),
             samples=self.samples[rows],
             repeats=self.repeats[rows],
-            details=taken(self.details, rows),
+            details=self.details.take(rows),
         )
 
     def split(self, *, holdout: bool) -> "Run":
@@ -177,19 +178,20 @@ class Cases:
         starts: Ints
         rows: Ints
         of_row: Ints
-        if len(set(run.keys)) == len(run):
+        if surely_distinct(run.keys):
             starts = np.arange(len(run) + 1, dtype=np.int32)
             keys, of_row, rows = run.keys, starts[:-1], starts[:-1]
+            categories, clusters = run.categories, run.clusters
         else:
             coded = Coded.of(run.keys)
             keys, of_row = coded.values, coded.codes
             rows = np.lexsort((run.samples, of_row))
             starts = np.concatenate(([0], np.cumsum(np.bincount(of_row))))
+            first = rows[starts[:-1]]
+            categories, clusters = run.categories.take(first), run.clusters.take(first)
         answered = rows[run.answered[rows]]
         counts = np.bincount(of_row[answered], minlength=len(keys))
         answers = Answers.of(run.with_outcome("pass")[answered], counts)
-        first = rows[starts[:-1]]
-        categories, clusters = run.categories.take(first), run.clusters.take(first)
         return cls(keys, of_row, rows, starts, answers, categories, clusters)
 
     def __len__(self) -> int:

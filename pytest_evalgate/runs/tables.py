@@ -199,7 +199,7 @@ class _Table:
             splits=self._column("split", split_name),
             samples=self._samples(),
             repeats=np.ones(size, dtype=np.int32),
-            details=self.details.rows,
+            details=self.details.finish(),
         )
         run_ids = self._column("run_id", name_text)
         if len(run_ids.values) > limits.REPEATS:

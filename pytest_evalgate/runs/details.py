@@ -1,0 +1,62 @@
+"""What a run's samples hold besides their outcomes: as records, or as a table's columns."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import repeat
+
+import numpy as np
+
+from ..stats.arrays import Bools, Floats, Ints
+from .columns import Texts, taken
+from .records import Detail
+
+
+class DetailRows(list[Detail | None]):
+    def take(self, rows: Ints) -> "DetailRows":
+        return DetailRows(taken(self, rows))
+
+    @property
+    def numbers(self) -> dict[str, Floats]:
+        """A column for each recorded number, with NaN in the rows that lack it."""
+        columns: dict[str, Floats] = defaultdict(lambda: np.full(len(self), np.nan))
+        for row, detail in enumerate(self if any(self) else ()):
+            for name, value in detail.recorded.items() if detail else ():
+                if not isinstance(value, str):
+                    columns[name][row] = value
+        return dict(columns)
+
+
+@dataclass(frozen=True, eq=False)
+class DetailColumns:
+    """A row's `Detail` is built when it is asked for, since a report shows few of them."""
+
+    present: Bools
+    numbers: dict[str, Floats]
+    texts: dict[str, Texts]
+
+    def __getitem__(self, row: int) -> Detail | None:
+        if not self.present[row]:
+            return None
+        numbers = ((name, column.item(row)) for name, column in self.numbers.items())
+        recorded: dict[str, float | str] = {n: v for n, v in numbers if not math.isnan(v)}
+        texts = {name: column[row] for name, column in self.texts.items()}
+        if output := texts.get("output"):
+            recorded["output"] = output
+        message = texts.get("error") or texts.get("message", "")
+        return Detail(input=texts.get("input", ""), message=message, recorded=recorded)
+
+    def __iter__(self) -> Iterator[Detail | None]:
+        size = len(self.present)
+        return map(self.__getitem__, range(size)) if self.present.any() else repeat(None, size)
+
+    def take(self, rows: Ints) -> "DetailColumns":
+        return DetailColumns(
+            self.present[rows],
+            {name: column[rows] for name, column in self.numbers.items()},
+            {name: column.take(rows) for name, column in self.texts.items()},
+        )
+
+
+Details = DetailRows | DetailColumns
