@@ -1,6 +1,6 @@
 """Every figure on model calls, time and memory. It needs the `bench` extra, and Linux or macOS.
 
-python benchmarks [PART ...] [--rounds N] [--outcomes FOLDER]
+python benchmarks [PART ...] [--rounds N] [--cpu] [--outcomes FOLDER]
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 import timing_compare
 import timing_plugin
 import timing_scaling
+from timing import Stopwatch
 
 TIMED = {
     "unused": timing_plugin.unused,
@@ -36,6 +37,7 @@ def main() -> None:
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: {' '.join(PARTS)}")
     parser.add_argument("--rounds", type=int, default=3, help="of which the best time counts")
+    parser.add_argument("--cpu", action="store_true", help="processor time, for a busy machine")
     parser.add_argument("--outcomes", metavar="FOLDER", help="real outcomes for `calls` to replay")
     options = parser.parse_args()
     if unknown := [part for part in options.parts if part not in PARTS]:
@@ -55,7 +57,7 @@ def main() -> None:
             subprocess.run([sys.executable, calls, *outcomes], check=True)
         else:
             with tempfile.TemporaryDirectory() as folder:
-                TIMED[part](Path(folder), options.rounds)
+                TIMED[part](Path(folder), Stopwatch(options.rounds, options.cpu))
 
 
 if __name__ == "__main__":

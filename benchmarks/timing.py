@@ -31,7 +31,7 @@ def script(name: str) -> Path:
     return Path(sysconfig.get_path("scripts"), name)
 
 
-def run(command: Command) -> Cost:
+def run(command: Command, *, cpu: bool = False) -> Cost:
     """A child's peak memory is never reported below this process's, so keep this one small."""
     variables = {k: v for k, v in os.environ.items() if not k.startswith(_UNWANTED_VARIABLES)}
     if command.removes:
@@ -42,7 +42,7 @@ def run(command: Command) -> Cost:
             command.words, cwd=command.folder, env=variables, stdout=output, stderr=output
         )
         _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
+        seconds = usage.ru_utime + usage.ru_stime if cpu else time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in command.exit_codes:
             output.seek(0)
@@ -51,16 +51,23 @@ def run(command: Command) -> Cost:
     return Cost(seconds, usage.ru_maxrss * _BYTES_PER_RSS_UNIT / 1e6)
 
 
-def race(commands: Mapping[str, Command], rounds: int) -> dict[str, Cost]:
-    """Each command's best time and highest peak. They take turns, to share the machine's load."""
-    costs: dict[str, list[Cost]] = {name: [] for name in commands}
-    for _ in range(rounds):
-        for name, command in commands.items():
-            costs[name].append(run(command))
-    return {
-        name: Cost(min(cost.seconds for cost in found), max(cost.megabytes for cost in found))
-        for name, found in costs.items()
-    }
+class Stopwatch(NamedTuple):
+    rounds: int
+    cpu: bool  # count processor time, which other work on the machine disturbs less
+
+    def times(self, factor: int) -> "Stopwatch":
+        return self._replace(rounds=self.rounds * factor)
+
+    def race(self, commands: Mapping[str, Command]) -> dict[str, Cost]:
+        """Each one's best time and highest peak. They take turns, to share the machine's load."""
+        costs: dict[str, list[Cost]] = {name: [] for name in commands}
+        for _ in range(self.rounds):
+            for name, command in commands.items():
+                costs[name].append(run(command, cpu=self.cpu))
+        return {
+            name: Cost(min(cost.seconds for cost in found), max(cost.megabytes for cost in found))
+            for name, found in costs.items()
+        }
 
 
 def print_header(title: str, *columns: str) -> None:

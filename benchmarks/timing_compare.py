@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from timing import Command, print_header, print_ratios, print_row, race, script
+from timing import Command, Stopwatch, print_header, print_ratios, print_row, script
 from timing_data import PLAIN, Suite, write_evalsig_run, write_stored, write_table
 
 JUDGED = (0, 1)
@@ -20,7 +20,7 @@ for path in sys.argv[1:]:
 """
 
 
-def against_evalsig(folder: Path, rounds: int) -> None:
+def against_evalsig(folder: Path, watch: Stopwatch) -> None:
     """One category and no clusters, for which evalsig picks its quickest test, McNemar's."""
     suite = Suite(100_000, categories=1)
     for seed, name in enumerate(_FILES):
@@ -28,13 +28,13 @@ def against_evalsig(folder: Path, rounds: int) -> None:
         write_evalsig_run((folder / name).with_suffix(".json"), suite.rows(seed))
     peer = [script("evalsig"), "compare", "--baseline=before.json", "--candidate=after.json"]
     commands = {"evalsig compare": Command(peer, folder), "evalgate compare": _compare(folder)}
-    print_ratios("100,000 cases a side", race(commands, 2 * rounds))
+    print_ratios("100,000 cases a side", watch.times(2).race(commands))
 
 
-def against_parsing(folder: Path, rounds: int) -> None:
+def against_parsing(folder: Path, watch: Stopwatch) -> None:
     def measure(name: str) -> None:
         loop = Command([sys.executable, "-c", _PARSING_LOOP, *_FILES], folder)
-        parsing, ours = race({"loop": loop, "ours": _compare(folder)}, rounds).values()
+        parsing, ours = watch.race({"loop": loop, "ours": _compare(folder)}).values()
         times = f"{parsing.seconds:.2f}", f"{ours.seconds:.2f}"
         print_row(
             [name, *times, f"{ours.seconds / parsing.seconds:.2f}x", f"{ours.megabytes:,.0f}"]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from timing import Command, print_ratios, race, run
+from timing import Command, Stopwatch, print_ratios, run
 from timing_environments import pytest_with
 
 OURS, PEER, XDIST = "pytest-evalgate", "pytest-evals", "pytest-xdist"
@@ -23,32 +23,32 @@ def test_answer(case):
 """
 
 
-def unused(folder: Path, rounds: int) -> None:
+def unused(folder: Path, watch: Stopwatch) -> None:
     project = _project(folder / "trivial", "def test_nothing():\n    pass\n")
     commands = {"no plugin": Command(pytest_with(folder), project)}
     commands |= {name: Command(pytest_with(folder, name), project) for name in (OURS, PEER)}
-    print_ratios("Installed and unused, one trivial test", race(commands, 15 * rounds))
+    print_ratios("Installed and unused, one trivial test", watch.times(15).race(commands))
 
 
-def passing(folder: Path, rounds: int) -> None:
-    print_ratios(f"{_CASES:,} passing cases", race(_contestants(folder, 0), rounds))
+def passing(folder: Path, watch: Stopwatch) -> None:
+    print_ratios(f"{_CASES:,} passing cases", watch.race(_contestants(folder, 0)))
 
 
-def failing(folder: Path, rounds: int) -> None:
+def failing(folder: Path, watch: Stopwatch) -> None:
     commands = _contestants(folder, 20)
     bare = commands["pytest"]
     commands["pytest --tb=no"] = bare._replace(words=[*bare.words, "--tb=no"])
     del commands["pytest-evals, --run-eval"]
-    print_ratios(f"{_CASES:,} cases, 20% failing", race(commands, rounds))
+    print_ratios(f"{_CASES:,} cases, 20% failing", watch.race(commands))
 
 
-def under_xdist(folder: Path, rounds: int) -> None:
+def under_xdist(folder: Path, watch: Stopwatch) -> None:
     commands = {
         f"{name} -n 2": command._replace(words=[*command.words, "-n", "2"])
         for name, command in _contestants(folder, 0, XDIST).items()
         if not name.startswith(PEER)
     }
-    print_ratios(f"{_CASES:,} passing cases on two workers", race(commands, rounds))
+    print_ratios(f"{_CASES:,} passing cases on two workers", watch.race(commands))
 
 
 def _contestants(folder: Path, percent_wrong: int, *plugins: str) -> dict[str, Command]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from timing import Command, Cost, print_header, print_row, race, run, script
+from timing import Command, Cost, Stopwatch, print_header, print_row, run, script
 from timing_compare import JUDGED
 from timing_data import Suite, write_stored, write_table
 from timing_environments import pytest_with
@@ -29,13 +29,13 @@ def test_answer(case, evalgate):
 """
 
 
-def commands(folder: Path, rounds: int) -> None:
-    _print_growth("Commands and reports", folder, rounds, _command_lines)
+def commands(folder: Path, watch: Stopwatch) -> None:
+    _print_growth("Commands and reports", folder, watch, _command_lines)
 
 
-def gate(folder: Path, _rounds: int) -> None:
+def gate(folder: Path, watch: Stopwatch) -> None:
     """One round, since the largest suite takes minutes."""
-    _print_growth("The gate under pytest", folder, 1, _pytest_lines)
+    _print_growth("The gate under pytest", folder, watch._replace(rounds=1), _pytest_lines)
 
 
 def _command_lines(folder: Path, cases: int) -> dict[str, Command]:
@@ -65,12 +65,12 @@ def _pytest_lines(folder: Path, cases: int) -> dict[str, Command]:
 
 
 def _print_growth(
-    title: str, folder: Path, rounds: int, prepare: Callable[[Path, int], dict[str, Command]]
+    title: str, folder: Path, watch: Stopwatch, prepare: Callable[[Path, int], dict[str, Command]]
 ) -> None:
     by_size: list[dict[str, Cost]] = []
     for cases in SIZES:
         (project := folder / str(cases)).mkdir()
-        by_size.append(race(prepare(project, cases), rounds))
+        by_size.append(watch.race(prepare(project, cases)))
     print_header(title, "cases", *(f"{cases:,}" for cases in SIZES), "worst tenfold step")
     steps = [(SIZES.index(n), SIZES.index(10 * n)) for n in SIZES if 10 * n in SIZES]
     for name in by_size[0]:
