@@ -1,15 +1,21 @@
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from hypothesis import settings
 
 from pytest_evalgate.cli import main
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
-settings.load_profile("seeded")
+# The example gate loads this file too, and needs none of the test dependencies.
+with suppress(ModuleNotFoundError):
+    from hypothesis import settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+    )
+    settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

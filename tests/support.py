@@ -1,9 +1,13 @@
 """Small builders that the tests share."""
 
 import csv
+import os
 
 from pytest_evalgate.runs.records import Sample
 from pytest_evalgate.runs.run import Run
+
+# CI sets this once, for the tests that take minutes at their full size.
+THOROUGH = bool(os.environ.get("EVALGATE_TEST_THOROUGH"))
 
 
 def outcomes(cases, *, broken=0, fixed=0):

@@ -64,6 +64,8 @@ def _csv(path: Path) -> Iterator[_Placed]:
     for names, rows, lines in csv_cells(path, _USUAL_COLUMNS, limits.CASE_FILE_BYTES):
         for line, cells in zip(lines, rows, strict=True):
             first = cells[0] if not all(cells) else ""
+            if "id" in names and not any(map(str.isalnum, "".join(cells))):
+                raise InputError.at(path, line, "the row has no id and no text. Remove it.")
             named = zip(names, cells, strict=True)
             yield line, Row((name, cell.strip()) for name, cell in named if name)
     if is_totals_row(first):

@@ -148,7 +148,9 @@ def parse_json(text: str, path: Path, line: int = 1) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        message = f"it is not valid JSON ({error.msg}, column {error.colno}). Correct it."
+        fix = "Correct it: JSON allows no comments, code fences or trailing commas."
+        message = f"it is not valid JSON ({error.msg}, column {error.colno}). {fix}"
+        message = message if text.strip() else "it is empty. Check the step that wrote it."
         raise InputError.at(path, line + error.lineno - 1, message) from None
     except RecursionError:
         raise too_deep(path, line) from None

@@ -50,6 +50,8 @@ def _explained(path: Path, text: str) -> Iterator[None]:
         fix = "Check the indentation, and put quotes around text that holds * : or #."
         if "\t" in lines[number]:
             fix = "Indent with spaces, not tabs."
+        elif ":\xa0" in text:
+            fix = "Replace the no-break space after a colon with a plain one."
         elif text.lstrip().startswith("```"):
             fix = "Remove the ``` code fence."
         message = f"it is not valid YAML ({error.problem}). {fix}"

@@ -104,7 +104,7 @@ def test_workers_over_a_loopback_socket_in_other_folders_give_the_serial_categor
             stack.enter_context(server)
             stack.callback(server.kill)
             port = next(m[1] for line in server.stdout if (m := re.match(r"port (\d+)", line)))
-            transports.append(f"--tx=socket=127.0.0.1:{port}")
+            transports.append(f"--tx=socket=127.0.0.1:{port}//chdir={folder}")
         remote = suite.gate("-p", "xdist", "--dist=load", *transports, subprocess=True).expect(1)
     assert remote.report["categories"] == serial.report["categories"]
     assert not (suite.outside / "one/.evalgate").exists()

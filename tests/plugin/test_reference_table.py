@@ -3,6 +3,7 @@
 import pytest
 from projects import XDIST
 from reference_table import TABLE, check_row
+from support import THOROUGH
 
 SUITE = """
 import pytest
@@ -15,7 +16,7 @@ def test_it(n):
 """
 
 
-@pytest.mark.parametrize("row", TABLE, ids=str)
+@pytest.mark.parametrize("row", [row for row in TABLE if THOROUGH or row.cases <= 1000], ids=str)
 def test_serially_and_under_xdist(project, row):
     project.write("test_it.py", SUITE.format(cases=row.cases))
     # pytester's in-process runs keep every hook call, which is slow for a large suite.

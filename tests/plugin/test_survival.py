@@ -10,9 +10,10 @@ from collections import Counter
 
 import pytest
 from projects import XDIST, ids
+from support import THOROUGH
 
 resource = pytest.importorskip("resource")
-KILLS = int(os.environ.get("EVALGATE_TEST_KILLS", "12"))
+KILLS = 200 if THOROUGH else 8
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
 
 
@@ -53,7 +54,8 @@ def test_a_kill_while_the_baseline_is_written_leaves_the_old_one(project, step):
     project.with_baseline(main=5).script({"*": "fail"})
     old = project.baseline.read_bytes()
     project.gate().expect(1)
-    code = f"import os, shutil; {step} = lambda *_: os.kill(os.getpid(), 9); import pytest_evalgate.__main__"
+    killer = f"import os, shutil; {step} = lambda *_: os.kill(os.getpid(), 9)"
+    code = f"{killer}; import pytest_evalgate.__main__"
     assert project.pytester.run(sys.executable, "-c", code, "promote").ret == -signal.SIGKILL
     assert project.baseline.read_bytes() == old
     project.evalgate("promote").expect(0)

@@ -20,6 +20,11 @@ def leaky():
 def absent():
     raise KeyError("key")
 
+@pytest.fixture(autouse=True)
+def no_other_plugins(monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
 def test_bot(): pass
 def test_right(record_property): record_property("category", "tone")
 def test_wrong(): assert "ValueError: no" == "yes"
@@ -100,7 +105,7 @@ def test_a_run_that_broke_off_has_a_problem(pytester, second):
 
 def test_the_gates_own_report_is_refused(pytester):
     pytester.makepyfile("import pytest\n@pytest.mark.evalgate\ndef test_a(): assert 0")
-    pytester.runpytest(*OPTIONS, "--evalgate-save=run.jsonl")
+    pytester.runpytest(*OPTIONS, "-p", "evalgate", "--evalgate-save=run.jsonl")
     with pytest.raises(InputError, match="--evalgate-save"):
         read_run("r.xml")
 
