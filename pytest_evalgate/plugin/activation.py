@@ -36,6 +36,7 @@ def _start_controller(config: pytest.Config) -> Link:
     if coordinator.job.stops_early and config.getoption("maxschedchunk", 0) is None:
         # xdist hands out long stretches by default, and only a finished start can be judged.
         config.option.maxschedchunk = 1
-    config.args = [str(path) for path in coordinator.job.paths] or config.args
+    if paths := coordinator.job.paths:
+        config.args, config.args_source = list(map(str, paths)), pytest.Config.ArgsSource.ARGS
     config.pluginmanager.register(Controller(config, coordinator), "evalgate-controller")
     return coordinator.answer

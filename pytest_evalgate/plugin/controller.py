@@ -16,7 +16,7 @@ from .observation import STATUS, STATUSES
 from .repeats import case_nodeid
 
 if TYPE_CHECKING:
-    from .endings import Ending
+    from .conclusion import Ending
 
 
 def usage_error(error: InputError) -> pytest.UsageError:
@@ -88,7 +88,7 @@ class Controller:
         if session.exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
             self.coordinator.finish(["pytest stopped on an error of its own, or of its usage."])
             return (yield)
-        from .endings import conclude
+        from .conclusion import conclude
 
         failed_tests = max(0, session.testsfailed - self.own_failures)
         run = self.coordinator.finish(self.problems)

@@ -3,8 +3,8 @@ from projects import Project
 
 # An in-process run drops the modules that it imported, and compiled ones can't be loaded twice.
 import pytest_evalgate.plugin.activation
+import pytest_evalgate.plugin.conclusion
 import pytest_evalgate.plugin.controller
-import pytest_evalgate.plugin.endings
 import pytest_evalgate.policy.loading  # noqa: F401
 
 
