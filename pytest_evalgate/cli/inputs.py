@@ -81,14 +81,14 @@ def add_report_argument(parser: argparse.ArgumentParser, formats: Sequence[str])
 
 
 def project_root() -> Path:
-    """The nearest folder with a policy or a log, within the repository; else the current one."""
-    here = Path.cwd()
-    for folder in (here, *here.parents):
-        if (folder / POLICY_NAME).exists() or (folder / LOG_NAME).is_dir():
-            return Path(os.path.relpath(folder))
+    """The nearest folder with a policy, else with a log, within the repository; else this one."""
+    folders = []
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        folders.append(Path(os.path.relpath(folder)))
         if (folder / ".git").exists():
             break
-    return Path()
+    marked = (f for name in (POLICY_NAME, LOG_NAME) for f in folders if (f / name).exists())
+    return next(marked, Path())
 
 
 @dataclass

@@ -46,6 +46,9 @@ class Update:
     unanswered: int  # left out, because neither run has an answer
     fewer_repeats: int
     regressions: tuple[Result, ...]
+    dropped_categories: tuple[str, ...]
+    pruning_held_by: tuple[str, ...]  # files that weren't collected, so that nothing was pruned
+    mixed_labels: bool  # the kept cases were answered under other labels
 
 
 def update_baseline(
@@ -57,7 +60,8 @@ def update_baseline(
         old = read_baseline(path) if path.exists() else None
         before, fresh = _by_case(old) if old else {}, _by_case(judged)
         exists = set(map(concealed, (*run.cases.keys, *(run.end.unselected if run.end else ()))))
-        retired = before.keys() - exists
+        uncollected = run.end.uncollected if run.end and before.keys() - exists else ()
+        retired = set() if uncollected else before.keys() - exists
         after = {key: rows for key, rows in before.items() if not (prune and key in retired)}
         taken = {key: rows for key, rows in fresh.items() if not (new_only and key in before)}
         kept = after.keys() - taken.keys()
@@ -73,11 +77,12 @@ def update_baseline(
         regressions = _regressions(old, run, policy) if old and not new_only else ()
         write_run(path, baseline)
     replaced = [(before[key], rows) for key, rows in taken.items() if key in before]
+    categories = set(baseline.categories.used())
     return Update(
         path=path,
         first=old is None,
         cases=len(after),
-        categories=len(baseline.categories.values),
+        categories=len(categories),
         added=len(taken) - len(replaced),
         changed=sum(was != now for was, now in replaced),
         kept=len(kept),
@@ -86,6 +91,9 @@ def update_baseline(
         unanswered=len(set(map(concealed, run.cases.keys)) - after.keys()),
         fewer_repeats=sum(len(now) < len(was) for was, now in replaced),
         regressions=regressions,
+        dropped_categories=tuple(sorted(set(old.categories.used() if old else ()) - categories)),
+        pruning_held_by=uncollected if prune else (),
+        mixed_labels=bool(old and kept and taken and old.header.labels != run.header.labels),
     )
 
 

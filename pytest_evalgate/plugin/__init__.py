@@ -50,7 +50,9 @@ def pytest_configure(config: pytest.Config) -> None:
     option = config.option
     recording = option.evalgate_update or option.evalgate_prune or option.evalgate_resume
     active = recording or option.evalgate_save is not None or asks_for_verdict(config)
-    if active and not (option.help or option.markers or option.showfixtures):
+    if active and not (
+        option.help or option.markers or option.showfixtures or option.show_fixtures_per_test
+    ):
         from .activation import activate
 
         activate(config)

@@ -14,6 +14,7 @@ from .coordinator import Coordinator
 from .link import connect_worker
 from .observation import STATUS, STATUSES
 from .repeats import case_nodeid
+from .uncollected import uncollected_files
 
 if TYPE_CHECKING:
     from .conclusion import Ending
@@ -86,12 +87,12 @@ class Controller:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         if session.exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
-            self.coordinator.finish(["pytest stopped on an error of its own, or of its usage."])
+            self.coordinator.finish(["pytest stopped on an error of its own, or of its usage."], [])
             return (yield)
         from .conclusion import conclude
 
         failed_tests = max(0, session.testsfailed - self.own_failures)
-        run = self.coordinator.finish(self.problems)
+        run = self.coordinator.finish(self.problems, self._uncollected())
         self.ending = ending = conclude(
             self.config, self.coordinator, run, failed_tests, self._width()
         )
@@ -106,6 +107,11 @@ class Controller:
             session.exitstatus = ending.exit_code or session.exitstatus
             broken = [case.nodeid for case in self.coordinator.cases if case.key in ending.broken]
             dashboard.remember_failures(self.config, broken)
+
+    def _uncollected(self) -> list[str]:
+        known = self.coordinator
+        cases = known.cases + known.deselected
+        return uncollected_files(self.config, known.job.policy, known.journal.code, cases)
 
     def _width(self) -> int | None:
         reporter = self.config.pluginmanager.get_plugin("terminalreporter")

@@ -24,6 +24,7 @@ class Coordinator:
         self.job = job
         self.journal = Journal(job.root, job.header, job.not_code)
         self.cases: list[Case] = []
+        self.deselected: list[Case] = []
         self.refusal: InputError | None = None
         self.crash: Exception | None = None
         self.resume_note = ""
@@ -69,7 +70,8 @@ class Coordinator:
 
     def _first_schedule(self, manifest: Manifest) -> Schedule:
         job = self.job
-        everything = self.cases + list(map(Case._make, manifest["deselected"]))
+        self.deselected = list(map(Case._make, manifest["deselected"]))
+        everything = self.cases + self.deselected
         categories = {case.category for case in everything}
         if not manifest["collection_failed"]:
             self._check_categories(categories)
@@ -90,7 +92,7 @@ class Coordinator:
         reused = self._reusable(slots) if job.resumes and job.runs_tests else {}
         if job.runs_tests:
             keep = {job.baseline.header.run_id} if job.baseline else set()
-            self.journal.start(reused.values(), job.save, keep)
+            self.journal.start(keys, reused.values(), job.save, keep)
         self._awaited = {slot for slot in slots if slot not in reused}
         if job.stops_early:
             slots = self._ordered_for_stopping(slots, reused, manifest["fixture_groups"])
@@ -152,21 +154,22 @@ class Coordinator:
         ]
 
     def _reusable(self, slots: list[Slot]) -> dict[Slot, Sample]:
-        earlier, self.resume_note = self.journal.resumable({self.cases[s.case].key for s in slots})
+        earlier, rows, why_not = self.journal.resumable({self.cases[s.case].key for s in slots})
         if earlier is None:
+            self.resume_note = f"There was nothing to resume, so this is a new run. {why_not}"
             return {}
-        if self.job.stops_early and earlier.header.seed is not None:
+        if self.job.stops_early and earlier.seed is not None:
             # The earlier answers are the start of the earlier order.
-            seed = earlier.header.seed
+            seed = earlier.seed
             self.journal.header = msgspec.structs.replace(self.journal.header, seed=seed)
-        answers = {(row.case, row.fingerprint, row.sample): row for row in earlier if row.answered}
+        answers = {(row.case, row.fingerprint, row.sample): row for row in rows}
         reused = {}
         for slot in slots:
             case = self.cases[slot.case]
             if row := answers.get((case.key, case.fingerprint, slot.sample)):
                 reused[slot] = self._sample(slot, row.outcome, row.detail)
         self.resume_note = (
-            f"Resumed {earlier.header.run_id}: {len(reused):,} of {len(slots):,} samples "
+            f"Resumed {earlier.run_id}: {len(reused):,} of {len(slots):,} samples "
             "already had an answer."
         )
         return reused
@@ -199,8 +202,8 @@ class Coordinator:
             detail=detail,
         )
 
-    def finish(self, problems: list[str]) -> Run:
-        """`problems` are those that the controller saw."""
+    def finish(self, problems: list[str], uncollected: list[str]) -> Run:
+        """Both arguments are what the controller saw."""
         with self._lock:
             problems = list(problems)
             for slot in sorted(self._awaited) if self._referee else ():
@@ -215,4 +218,4 @@ class Coordinator:
                     f"The run stopped with {len(self._awaited):,} of its samples to go. "
                     "Go on with --evalgate-resume."
                 )
-            return self.journal.finish(problems, self._unselected)
+            return self.journal.finish(problems, self._unselected, uncollected)

@@ -1,9 +1,8 @@
 """From a pytest item to a case: its key, fingerprint and place in the suite."""
 
-import operator
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,11 @@ from .parametrization import Axis, axes_of
 MARKER_FIELDS = ("category", "id", "cluster", "split", "name", "ignore")
 _REPEAT_STEP = "__pytest_repeat_step_number"
 _NAMING_FIELD = re.compile(r"(^|_)(id|name|key|slug|label)$")
-_SHORTEST_QUOTE = 8
+_NOT_LETTERS = re.compile(r"[\W_]+")
+# Below these lengths, an id and a text are more likely to agree by chance.
+_SHORTEST_QUOTE = 6
+_SHORTEST_OPENING = 8
+_SHORTEST_EXCERPT = 16
 
 
 def marker_fields(item: pytest.Item) -> dict[str, Any] | None:
@@ -37,8 +40,14 @@ def marker_fields(item: pytest.Item) -> dict[str, Any] | None:
             if name not in MARKER_FIELDS or len(mark.args) > 1:
                 hint = suggestion(name, MARKER_FIELDS) if len(mark.args) < 2 else "Use keywords."
                 raise InputError(f"{item.nodeid}: the evalgate marker has a bad argument. {hint}")
-            if value is not None:
-                fields[name] = value
+            if value is None:
+                continue
+            if not isinstance(value, str) and isinstance(value, Collection) != (name == "ignore"):
+                wanted = "a list of parameters' names" if name == "ignore" else "one name"
+                raise InputError(
+                    f"{item.nodeid}: the marker's {name}= is {quoted(value)}. Give {wanted}."
+                )
+            fields[name] = value
     return fields
 
 
@@ -56,6 +65,14 @@ def identify(item: pytest.Function, fields: dict[str, Any]) -> tuple[Case, str]:
     if params.get("anyio_backend") == "asyncio":  # so that going async keeps a case's identity
         del params["anyio_backend"]
 
+    axes = axes_of(item)
+    category, cluster, split = placed = [_placement(name, fields, params) for name in PLACEMENT]
+    for name, place in zip(PLACEMENT, placed, strict=True):
+        # An argument that only says where its row belongs is no part of the row's content.
+        in_row = any(name in axis.names and set(axis.names) - set(PLACEMENT) for axis in axes)
+        if in_row and name in params and _as_name(params[name]) == place:
+            del params[name]
+
     content = Content(item.config.rootpath)
     plain, unstable = {}, {}
     for name, value in params.items():
@@ -69,7 +86,7 @@ def identify(item: pytest.Function, fields: dict[str, Any]) -> tuple[Case, str]:
     text = _as_text(plain)
     fingerprint = digest(text) if plain else ""
 
-    ids, unnamed = _ids(axes_of(item), fields, params, plain)
+    ids, unnamed = _ids(axes, fields, params, plain)
     for name in unnamed:
         if name in unstable:
             raise InputError(
@@ -82,7 +99,6 @@ def identify(item: pytest.Function, fields: dict[str, Any]) -> tuple[Case, str]:
 
     qualified = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
     eval_name = name_text(fields.get("name")) or ".".join([*qualified, item.originalname])
-    category, cluster, split = (_placement(name, fields, params) for name in PLACEMENT)
     path = _relative(item.path, item.config.invocation_params.dir)
     case = Case(
         key=case_key(eval_name, "-".join(ids)),
@@ -110,7 +126,7 @@ def _ids(
     """The id of each `parametrize` call that has one, and the arguments of those that don't."""
     marker_id = name_text(fields.get("id"))
     if marker_id and not any(axis.has_marker_id for axis in axes):
-        return [_unless_quoting(marker_id, plain, operator.eq)], []
+        return [_unless_quoting(marker_id, plain, _is_copy)], []
     ids, unnamed = [], []
     for axis in axes:
         if not (names := [name for name in axis.names if name in params]):
@@ -119,7 +135,7 @@ def _ids(
         found = found or next(filter(None, (_id_field(name, params[name]) for name in names)), "")
         content = {name: plain[name] for name in names}
         if found:
-            ids.append(_unless_quoting(found, content, operator.eq))
+            ids.append(_unless_quoting(found, content, _is_copy))
         elif given := name_text(axis.given_id):
             ids.append(_unless_quoting(given, content, _overlaps))
         else:
@@ -136,12 +152,21 @@ def _id_field(name: str, value: object) -> str:
 
 def _unless_quoting(case_id: str, plain: dict[str, Any], quotes: Callable[[str, str], bool]) -> str:
     """An id made from the case's own text, as by `ids=str`, would put a prompt in the baseline."""
-    texts = (text for text in _texts(plain) if min(len(text), len(case_id)) >= _SHORTEST_QUOTE)
-    return digest(case_id) if any(quotes(case_id, text) for text in texts) else case_id
+    return digest(case_id) if any(quotes(case_id, text) for text in _texts(plain)) else case_id
+
+
+def _is_copy(case_id: str, text: str) -> bool:
+    return case_id == text and len(text) >= _SHORTEST_OPENING
 
 
 def _overlaps(case_id: str, text: str) -> bool:
-    return text in case_id or text.startswith(case_id)
+    """Whatever was done to its letter case and punctuation, and wherever it was cut."""
+    name, whole = (_NOT_LETTERS.sub("", part.casefold()) for part in (case_id, text))
+    if min(len(name), len(whole)) < _SHORTEST_QUOTE:
+        return False
+    pieces = (name[at : at + _SHORTEST_EXCERPT] for at in range(len(name) - _SHORTEST_EXCERPT + 1))
+    opens = len(name) >= _SHORTEST_OPENING and whole.startswith(name)
+    return opens or whole in name or any(piece in whole for piece in pieces)
 
 
 def _texts(plain: Any) -> Iterator[str]:
@@ -157,14 +182,16 @@ def _texts(plain: Any) -> Iterator[str]:
 
 
 def _placement(name: str, fields: dict[str, Any], params: dict[str, Any]) -> str:
-    """The marker's value, else that of a parameter's field with this name."""
+    """The marker's value, else that of an argument or an argument's field with this name."""
     if name in fields:
         return name_text(getattr(fields[name], "value", fields[name]))
-    for value in params.values():
-        found = (fields_of(value) or {}).get(name)
-        if isinstance(found := getattr(found, "value", found), str | int | float):
-            return name_text(found)
-    return ""
+    found = (params.get(name), *((fields_of(value) or {}).get(name) for value in params.values()))
+    return next(filter(None, map(_as_name, found)), "")
+
+
+def _as_name(value: object) -> str:
+    value = getattr(value, "value", value)  # an enum's
+    return name_text(value) if isinstance(value, str | int | float) else ""
 
 
 def _repeat_count(item: pytest.Item) -> int:

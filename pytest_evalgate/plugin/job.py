@@ -20,6 +20,7 @@ from ..runs.ledger import LEDGER_NAME, read_looks
 from ..runs.provenance import current_commit, grader_digests, parse_labels
 from ..runs.records import Header, Purpose
 from ..runs.run import Run
+from ..runs.stored import is_stored_run
 from . import asks_for_verdict
 from .conflicts import refuse_options
 
@@ -69,6 +70,9 @@ class Job:
         check_report_paths(reports, [baseline_path, policy.file, save])
         if save:
             check_output(save, [baseline_path, policy.file, ledger])
+            if save.exists() and save.stat().st_size and not is_stored_run(save):
+                message = "it exists and is not a saved run. Give --evalgate-save another name."
+                raise InputError.at(option.evalgate_save, None, message)
         if updates:
             check_output(baseline_path, [policy.file])
         if scope.holdout:
@@ -110,10 +114,6 @@ def _refuse_combinations(config: pytest.Config) -> None:
     option = config.option
     if option.evalgate_prune and not option.evalgate_update:
         raise InputError("--evalgate-prune is part of an update. Add --evalgate-update.")
-    if option.evalgate_prune and any("::" in argument for argument in config.args):
-        raise InputError(
-            "with a node id, --evalgate-prune would remove every other case. Prune in a whole run."
-        )
     if option.evalgate_seed is not None and not option.evalgate_early_stop:
         raise InputError("--evalgate-seed orders a run that may stop. Add --evalgate-early-stop.")
     if option.evalgate_early_stop and config.getoption("splits", None):

@@ -4,7 +4,8 @@ By the time there are items, pytest has mixed the ids that the user gave with po
 its own, and has forgotten which arguments came together.
 """
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence, Sized
+from itertools import islice
 from typing import Any, NamedTuple
 
 import pytest
@@ -36,6 +37,7 @@ def axes_of(item: pytest.Function) -> list[Axis]:
 class Parametrization:
     def __init__(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", f"{_TAG}: set by pytest-evalgate, for its own use.")
+        self._generated: dict[int, tuple[object, list[object]]] = {}
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> Generator[None, object, object]:
@@ -51,6 +53,9 @@ class Parametrization:
             groups.append(names)
             ids = rest[1] if len(rest) > 1 else more.get("ids")
             if isinstance(argvalues, Iterable):
+                argvalues = list(argvalues)
+                if isinstance(ids, Iterable) and not isinstance(ids, Sequence) and not rest[1:]:
+                    ids = more["ids"] = self._listed(ids, len(argvalues))
                 unpacked = not isinstance(argnames, str) or len(typed) > 1
                 argvalues = [
                     _tagged(names, entry, unpacked, ids, index)
@@ -60,6 +65,14 @@ class Parametrization:
 
         metafunc.parametrize = noting  # type: ignore[method-assign]
         return (yield)
+
+    def _listed(self, ids: Iterable[object], count: int) -> list[object]:
+        """A generator can be read only once, and a class's marker serves several tests."""
+        if isinstance(ids, Sized):
+            return list(ids)
+        if id(ids) not in self._generated:
+            self._generated[id(ids)] = ids, list(islice(ids, count))
+        return self._generated[id(ids)][1]
 
 
 def _tagged(names: tuple[str, ...], entry: Any, unpacked: bool, ids: Any, index: int) -> Any:

@@ -11,7 +11,9 @@ from .link import Link
 
 _listeners: list[Callable[[str], None]] = []
 _installed = False
-_PATH_ARGUMENT = {"open": 0, "os.rename": 1, "os.remove": 0, "sqlite3.connect": 0}
+_PATH_ARGUMENT = {"open": 0, "os.rename": 1, "os.remove": 0}
+# A database that is opened to read and write may only be read, so it still counts as code.
+_WRITES = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 
 
 def watch(config: pytest.Config, link: Link) -> None:
@@ -35,7 +37,7 @@ def watch(config: pytest.Config, link: Link) -> None:
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _PATH_ARGUMENT or not _listeners:
         return
-    if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+    if event == "open" and not arguments[2] & _WRITES:
         return
     if isinstance(path := arguments[_PATH_ARGUMENT[event]], str | os.PathLike):
         try:

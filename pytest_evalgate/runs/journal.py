@@ -1,6 +1,5 @@
 """A run in progress. Each answer reaches the log as it arrives, so that none is paid for twice."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from ..errors import InputError, listed
+from ..errors import InputError
 from ..files.writing import write_atomically
 from . import code_state
 from .log import Log
 from .records import End, Header, Sample
+from .resuming import Resumable, find_resumable, note_line, notes_path
 from .run import Run
-from .stored import line, read_stored, write_run
+from .stored import line, write_run
 
 
 class Journal:
@@ -22,26 +22,29 @@ class Journal:
         self.log = Log.under(root)
         self.header = header
         self.trouble = ""  # why the log is not whole; the verdict doesn't depend on it
-        self._code, redirections = code_state.snapshot(root)
+        self.code, redirections = code_state.snapshot(root)
         self._outputs = {Path(os.path.relpath(path, root)).as_posix() for path in not_code}
         self._outputs |= redirections
         self._samples: dict[tuple[str, int], Sample] = {}
         self._save: Path | None = None
         self._streams: dict[str, BinaryIO] = {}
 
-    def start(self, reused: Iterable[Sample], save: Path | None, keep: set[str]) -> None:
-        """`keep` are the runs that must stay in the log."""
+    def start(
+        self, keys: set[str], reused: Iterable[Sample], save: Path | None, keep: set[str]
+    ) -> None:
+        """`keys` are the planned cases, and `keep` the runs that must stay in the log."""
         self._samples = {(sample.case, sample.sample): sample for sample in reused}
         if save:  # so that a killed run leaves a file that is cut off, not an older, finished one
             write_run(save, replace(Run.of([], self.header), end=None))
             self._save = save
         path = self.log.path(self.header.run_id)
+        notes_file = notes_path(self.log, self.header.run_id)
         with self._logging():
             self.log.create()
-            notes = map(_json_line, (self._code, *sorted(self._outputs)))
-            write_atomically(_code_path(path), notes)
+            notes = map(note_line, (self.code, sorted(keys), *sorted(self._outputs)))
+            write_atomically(notes_file, notes)
             write_atomically(path, [line(self.header), *map(line, self._samples.values())])
-            self._streams = {"run": path.open("ab"), "code": _code_path(path).open("ab")}
+            self._streams = {"run": path.open("ab"), "code": notes_file.open("ab")}
             self.log.trim({self.header.run_id, *keep})
 
     def add(self, sample: Sample) -> None:
@@ -59,11 +62,13 @@ class Journal:
         path = Path(path).as_posix()
         if not path.startswith(f"{self.log.folder.name}/") and not path.endswith(".py"):
             self._outputs.add(path)
-            self._append("code", _json_line(path))
+            self._append("code", note_line(path))
 
-    def finish(self, problems: Iterable[str], unselected: Iterable[str]) -> Run:
+    def finish(
+        self, problems: Iterable[str], unselected: Iterable[str], uncollected: Iterable[str]
+    ) -> Run:
         samples = [self._samples[place] for place in sorted(self._samples)]
-        end = End(len(samples), tuple(problems), tuple(unselected))
+        end = End(len(samples), tuple(problems), tuple(unselected), tuple(uncollected))
         rest = [line(sample) for sample in samples if not sample.answered]
         self._append("run", b"".join([*rest, line(end)]))
         if self._streams and not samples:  # it would only hide the latest real run
@@ -78,27 +83,8 @@ class Journal:
                 run = replace(run, end=End(end.samples, (*end.problems, str(error))))
         return run
 
-    def resumable(self, keys: set[str]) -> tuple[Run | None, str]:
-        """The latest run of these cases with the same code and labels, or why there is none."""
-        reason, outputs = "", set(self._outputs)
-        for header in self.log.headers():
-            path = self.log.path(header.run_id)
-            with suppress(OSError, ValueError, TypeError, RecursionError, InputError):
-                code, *written = map(json.loads, _code_path(path).read_bytes().split(b"\n")[:-1])
-                outputs.update(map(str, written))
-                if header.purpose != self.header.purpose:
-                    continue
-                changes = code_state.changes(dict(code), self._code, outputs)
-                if (header.labels, header.grader_files) != (
-                    self.header.labels,
-                    self.header.grader_files,
-                ):
-                    changes.insert(0, "the labels or the grader")
-                if changes:
-                    reason = reason or f" Changed since {header.run_id}: {listed(changes, 4)}."
-                elif not keys.isdisjoint((run := read_stored(path)).keys):
-                    return run, ""
-        return None, f"There was nothing to resume, so this is a new run.{reason}"
+    def resumable(self, keys: set[str]) -> Resumable:
+        return find_resumable(self.log, self.header, self.code, self._outputs, keys)
 
     def _append(self, name: str, data: bytes) -> None:
         if stream := self._streams.get(name):
@@ -119,12 +105,3 @@ class Journal:
         for stream in streams.values():
             with suppress(OSError):
                 stream.close()
-
-
-def _code_path(run_path: Path) -> Path:
-    """The code's state, then a line for each file that the run wrote."""
-    return run_path.with_suffix(".code")
-
-
-def _json_line(value: object) -> bytes:
-    return json.dumps(value).encode() + b"\n"

@@ -1,5 +1,6 @@
 """The log of past runs in `.evalgate/`."""
 
+import glob
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -76,8 +77,9 @@ class Log:
             runs = sorted(self.folder.glob("*.jsonl"), key=lambda path: -path.stat().st_mtime_ns)
             total = 0
             for position, path in enumerate(runs):
-                total += path.stat().st_size
+                files = list(self.folder.glob(f"{glob.escape(path.stem)}.*"))
+                total += sum(file.stat().st_size for file in files)
                 past = position >= limits.LOG_RUNS or total > limits.LOG_BYTES
                 if past and path.stem not in keep:
-                    for file in self.folder.glob(f"{path.stem}.*"):
+                    for file in files:
                         file.unlink()

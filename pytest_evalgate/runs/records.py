@@ -64,3 +64,4 @@ class End(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     samples: int
     problems: tuple[str, ...] = ()  # why the run can't be judged, a sentence each
     unselected: tuple[str, ...] = ()  # cases that still exist but were left out of this run
+    uncollected: tuple[str, ...] = ()  # files of evals that this run didn't collect whole

@@ -36,7 +36,9 @@ def merge_shards(shards: Sequence[Run]) -> Run:
     elif not problems:
         return merged
     unselected = {key for shard in distinct if shard.end for key in shard.end.unselected}
-    end = End(len(merged), tuple(problems), tuple(sorted(unselected.difference(merged.keys))))
+    unselected.difference_update(merged.keys)
+    uncollected = set.intersection(*(set(s.end.uncollected if s.end else ()) for s in distinct))
+    end = End(len(merged), tuple(problems), tuple(sorted(unselected)), tuple(sorted(uncollected)))
     return replace(merged, end=end)
 
 

@@ -51,8 +51,7 @@ def test_retired_cases_leave_only_with_prune(suite):
     suite.suite(main=20)
     suite.update().expect(0, "remove with --evalgate-prune")
     assert len(outcomes(suite)) == 25
-    suite.update("--evalgate-prune", "test_evals.py::test_answer[main-000]").expect(4)
-    suite.update("--evalgate-prune").expect(0, "5 pruned")
+    suite.update("--evalgate-prune", "test_evals.py").expect(0, "5 pruned", "any more: other")
     assert list(outcomes(suite)) == ids("main", 20)
 
 
@@ -117,3 +116,35 @@ def test_promote_refuses_an_interrupted_run(suite):
     suite.script({"other-000": "SIGKILL"})
     suite.gate(subprocess=True)
     suite.evalgate("promote").expect(2, "The baseline is unchanged", "cut off")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "first_line"),
+    [
+        (["test_evals.py"], ""),
+        (["--ignore=test_more.py"], ""),
+        (["test_evals.py::test_answer[main-000]", "test_more.py"], ""),
+        ([], "pytest.importorskip('absent_sdk')"),
+    ],
+    ids=["path", "ignore", "node id", "importorskip"],
+)
+def test_cases_that_were_not_collected_are_not_pruned(suite, arguments, first_line):
+    source = "import pytest\n{}\n@pytest.mark.evalgate\ndef test_more(): pass"
+    suite.write("test_more.py", source.format(""))
+    suite.update().expect(0, "1 added")
+    suite.write("test_more.py", source.format(first_line))
+    suite.update("--evalgate-prune", *arguments).expect(0, "Nothing was pruned")
+    suite.evalgate("promote", "--prune").expect(0, "Nothing was pruned")
+    assert len(suite.stored()) == 26
+
+
+def test_a_partial_update_under_other_labels_says_so(suite):
+    suite.update("-k", "other", "--evalgate-label=model=b").expect(0, "mixes runs")
+
+
+def test_commands_in_the_baselines_folder_still_find_the_policy(project, monkeypatch):
+    project.write("gate.yaml", "baseline: evals/base.jsonl\ndefaults: {rule: must_pass}")
+    project.with_baseline(main=5).script(fail=["main-000"])
+    project.run("--evalgate-save=evals/run.jsonl").expect(0)
+    monkeypatch.chdir(project.path / "evals")
+    project.evalgate("compare", "base.jsonl", "run.jsonl").expect(1, "must pass")

@@ -136,6 +136,7 @@ def test_a_policy_typo_is_refused_before_the_first_case(project, workers):
         ("--evalgate-report=report.pdf", "End it with .json or .md or .html"),
         ("--evalgate-save=evalgate-baseline.jsonl", "would overwrite an input"),
         ("--evalgate-report=model.py/report.json", "can't be written there"),
+        ("--evalgate-save=test_evals.py", "is not a saved run"),
         ("--evalgate-repeat=0", "whole number from 1"),
         ("--evalgate-label=model", "is not K=V"),
         ("--evalgate-only=mian", "Did you mean 'main'?"),

@@ -233,3 +233,33 @@ def test_a_bad_case_file_exits_4_with_its_line_and_no_traceback(project, workers
     outcome = project.update(*workers).expect(4, "cases.jsonl, line 3: the id 'a' is repeated")
     assert "Traceback" not in outcome.text
     assert "raise " not in outcome.text
+
+
+@pytest.mark.parametrize(
+    "ids",
+    ["lambda p: p.replace(' ', '_').upper()", "lambda p: p.replace(' ', '')[4:24] + '...'"],
+    ids=["slug", "excerpt"],
+)
+def test_an_id_that_is_derived_from_the_prompt_is_hashed(project, ids):
+    (key,) = collect(
+        project, parametrized("['Is my secret number on file?']", extra=f", ids={ids}")
+    )
+    assert "secret" not in key.lower()
+
+
+@pytest.mark.parametrize("ids", ["{'a': 1, 'b': 2}.keys()", "(name for name in 'ab')"])
+def test_ids_may_be_any_iterable(project, ids):
+    keys = collect(project, parametrized("[object(), object()]", extra=f", ids={ids}"))
+    assert set(keys) == {"test_it[a]", "test_it[b]"}
+
+
+def test_an_argument_named_category_places_a_row_without_changing_it(project):
+    (before,) = collect(project, parametrized("[('q', 'a')]", "prompt,category")).values()
+    (after,) = collect(project, parametrized("[('q', 'b')]", "prompt,category")).values()
+    assert (after.case, after.fingerprint, after.category) == (before.case, before.fingerprint, "b")
+
+
+@pytest.mark.parametrize("argument", ["ignore=True", "category=['a', 'b']"])
+def test_a_marker_value_of_the_wrong_kind_is_refused(project, argument):
+    project.write("test_it.py", f"{HEAD}@pytest.mark.evalgate({argument})\ndef test_it(): pass")
+    project.update().expect(4, f"the marker's {argument.partition('=')[0]}= is")

@@ -1,4 +1,6 @@
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 from projects import XDIST, ids
@@ -125,3 +127,38 @@ def test_the_log_keeps_its_latest_runs_and_the_baselines(project, monkeypatch):
     logged = {path.stem for path in (project.path / ".evalgate").glob("2*")}
     latest = {report["candidate"]["run_id"] for report in reports[-2:]}
     assert logged == {reports[0]["baseline"]["run_id"], *latest}
+
+
+def test_a_narrower_run_in_between_does_not_hide_a_whole_one(project):
+    project.with_baseline(main=20, other=5).script(fail=ids("main", 20))
+    project.gate().expect(1)
+    project.script()
+    project.gate("--evalgate-only=other", RESUME).expect(0)
+    project.gate("-k", "main-003").expect(2)
+    project.script()
+    assert project.gate(RESUME).expect(1).category()["broken"] == 20
+    assert project.calls == []
+
+
+def test_a_database_that_the_evals_read_counts_as_code(suite):
+    suite.write("conftest.py", "import sqlite3; sqlite3.connect('kb.db').close()")
+    suite.write("kb.db", "")
+    suite.gate()
+    with closing(sqlite3.connect(suite.path / "kb.db")) as database:
+        database.execute("create table facts (text)")
+    suite.gate(RESUME).expect(0, "nothing to resume", "kb.db")
+
+
+def test_committing_what_was_run_is_no_edit_but_editing_any_tracked_file_is(project):
+    project.write("prompt.txt", "one")
+    project.with_baseline(main=3)
+    git(project, "init")
+    project.gate()
+    git(project, "add", ".")
+    git(project, "commit", "-m", "Start")
+    project.gate(RESUME).expect(0, "3 of 3 samples already had an answer")
+    project.write("expected.log", "one")
+    git(project, "add", ".")
+    project.gate()
+    project.write("expected.log", "two")
+    project.gate(RESUME).expect(0, "nothing to resume", "expected.log")

@@ -43,7 +43,7 @@ FORMAT_1 = """\
 {"case":"t[b]","category":"c","outcome":"error","cluster":"k","split":"holdout","sample":1,\
 "repeats":2,"detail":{"duration":0.5,"node":"t.py::t[b]","input":"q","message":"429",\
 "error_types":["E"],"recorded":{"cost":0.25,"output":"o"}}}
-{"samples":2,"problems":["Stopped."],"unselected":["t[c]"]}
+{"samples":2,"problems":["Stopped."],"unselected":["t[c]"],"uncollected":["u.py"]}
 """
 
 
@@ -57,7 +57,7 @@ def test_format_1_reads_whole(tmp_path):
         Sample("t[a]", "c", "pass", "0a"),
         Sample("t[b]", "c", "error", "", "k", "holdout", 1, 2, detail),
     ]
-    assert run.end == End(2, ("Stopped.",), ("t[c]",))
+    assert run.end == End(2, ("Stopped.",), ("t[c]",), ("u.py",))
 
 
 @given(st.lists(samples, max_size=8, unique_by=lambda s: s.case), st.sampled_from(["", ".gz"]))
