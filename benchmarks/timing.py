@@ -19,7 +19,7 @@ class Command(NamedTuple):
     words: Sequence[str | Path]
     folder: Path
     exit_codes: tuple[int, ...] = (0,)
-    removes: str = ""  # a file that an earlier round left, and that would change the work
+    removes: str = ""  # a pattern for files of an earlier round that would change the work
 
 
 class Cost(NamedTuple):
@@ -34,8 +34,8 @@ def script(name: str) -> Path:
 def run(command: Command, *, cpu: bool = False) -> Cost:
     """A child's peak memory is never reported below this process's, so keep this one small."""
     variables = {k: v for k, v in os.environ.items() if not k.startswith(_UNWANTED_VARIABLES)}
-    if command.removes:
-        (command.folder / command.removes).unlink(missing_ok=True)
+    for path in command.folder.glob(command.removes) if command.removes else ():
+        path.unlink()
     with tempfile.TemporaryFile() as output:
         start = time.perf_counter()
         process = subprocess.Popen(

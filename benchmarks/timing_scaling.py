@@ -16,7 +16,8 @@ _COMMANDS = {
     "noise 1.jsonl 2.jsonl": (".json", ".html"),
     "plan baseline.jsonl": (".json", ".html"),
     "rank baseline.jsonl 1.jsonl 2.jsonl 3.jsonl": (".json", ".html"),
-    "promote 1.jsonl --baseline promoted.jsonl": (),
+    "promote 1.jsonl --baseline new.jsonl": (),
+    "init baseline.jsonl --policy new.yaml": (),
     "runs": (".json",),
 }
 _EVALS = """
@@ -49,7 +50,7 @@ def _command_lines(folder: Path, cases: int) -> dict[str, Command]:
         for suffix in ("", *suffixes):
             report = [f"--report=report{suffix}"] if suffix else []
             words = [script("evalgate"), name, *arguments, *report]
-            found[f"{name} {suffix}".strip()] = Command(words, folder, JUDGED, "promoted.jsonl")
+            found[f"{name} {suffix}".strip()] = Command(words, folder, JUDGED, "new.*")
     run(found["promote"])  # which puts a run in the log, for `runs` to list
     return found
 
