@@ -151,6 +151,11 @@ class Decision:
         return (*self.categories, self.overall) if self.overall else self.categories
 
     @property
+    def total_says_more(self) -> bool:
+        """False where one category, or the gated pool, already holds every case."""
+        return all(result.paired < self.total.paired for result in self.gated)
+
+    @property
     def blocked(self) -> list[Result]:
         return [result for result in self.gated if result.blocks]
 

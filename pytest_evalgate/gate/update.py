@@ -134,7 +134,7 @@ def _regressions(old: Run, run: Run, policy: Policy) -> tuple[Result, ...]:
     if not old.split(holdout=False).answered.any():
         return ()
     decision = decide(old, run, policy)
-    results = decision.gated if len(decision.categories) == 1 else (*decision.gated, decision.total)
+    results = (*decision.gated, decision.total) if decision.total_says_more else decision.gated
     return tuple(result for result in results if result.shown)
 
 

@@ -36,7 +36,7 @@ def notes(decision: Decision, *, messages: bool = True) -> list[Note]:
         for status in (Status.BLOCKED, Status.INCOMPLETE, Status.REGRESSED, Status.INCONCLUSIVE):
             results = [r for r in decision.gated if r.status is status and not is_left_open(r)]
             found += _explained(decision, results)
-        if decision.total.status is Status.REGRESSED and len(decision.categories) > 1:
+        if decision.total.status is Status.REGRESSED and decision.total_says_more:
             found += _explained(decision, [decision.total])
     found += _missing(decision, messages)
     found += map(Note, (*stop_notes(decision), *_context(decision)))
@@ -100,7 +100,7 @@ def _why_not_blocked(decision: Decision, result: Result) -> str:
     if result is decision.total:
         if decision.policy.overall:
             return (
-                "The total includes advisory categories, so it only warns. Read the broken cases."
+                "The total goes beyond what overall gates, so it only warns. Read the broken cases."
             )
         return 'The total only warns. To gate it, add "overall: {margin: 2%}" to the policy.'
     if not result.settings.blocking:

@@ -59,7 +59,7 @@ def _can_see(result: Result) -> bool:
 
 
 def _regressed(decision: Decision) -> list[str]:
-    results = [*decision.gated, decision.total] if len(decision.categories) > 1 else decision.gated
+    results = [*decision.gated, decision.total] if decision.total_says_more else decision.gated
     return [
         subject(decision, r) for r in results if r.status is Status.REGRESSED and not r.accepted
     ]
