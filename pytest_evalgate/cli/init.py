@@ -12,7 +12,7 @@ from ..gate.scope import OVERALL
 from ..policy.loading import find_policy
 from ..policy.model import BASELINE_NAME, POLICY_NAME, Policy, Settings
 from ..policy.starter import Entry, starter_policy
-from ..reports.figures import categories
+from ..reports.figures import categories, points
 from ..reports.layout import Line, paragraph
 from ..runs.run import Run
 from . import console
@@ -53,6 +53,11 @@ def run(arguments: argparse.Namespace) -> int:
 
     margins = "the default margin" if stored is None else "margins sized to the run"
     summary = f"Wrote {path}: {categories(len(entries))}, with {margins}."
+    if (widest := max(entry.margin for entry in entries)) > Settings().margin:
+        summary += (
+            f" The widest is {points(widest)} points, and a drop within a margin ships. Tighten "
+            "those that matter: such a category then warns, and blocks on any drop that it can see."
+        )
     if small := sum(entry.too_small for entry in entries):
         summary += f" Too small to see any drop: {small:,}."
     summary += " Every category can block: lower the severity of those that should only warn."

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..policy.model import Policy, Settings
 from ..runs.columns import Coded
-from ..runs.pairing import Pairing, pair
+from ..runs.pairing import Pairing, pair, with_baseline_splits
 from ..runs.run import Run
 from ..stats.arrays import Ints
 from .rule import Member
@@ -34,6 +34,7 @@ def with_errors_judged(run: Run, policy: Policy) -> Run:
 
 
 def pair_runs(baseline: Run, candidate: Run, policy: Policy, *, holdout: bool = False) -> Pairing:
+    candidate = with_baseline_splits(candidate, baseline)
     before, after = (
         with_errors_judged(run.split(holdout=holdout), policy) for run in (baseline, candidate)
     )

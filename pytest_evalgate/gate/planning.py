@@ -162,6 +162,11 @@ def plan_ahead(
             f"two runs that each pass {rate * 100:g}% can differ on at most "
             f"{most_flips * 100:.3g}% of their cases. Lower --flips, or change --rate."
         )
+    if settings.margin > rate:
+        raise InputError(
+            f"a pass rate of {rate * 100:g}% can't drop by {float(settings.margin) * 100:g} "
+            "points. Lower --margin, or change --rate."
+        )
     baseline_repeats = settings.baseline_repeats or settings.repeats
     design = Design(cases or 1, assumed_flip_rate(rate), baseline_repeats, settings.repeats)
     subject = suppose.applied(_Subject(EACH_CATEGORY, settings, design, rate, "assumed"))

@@ -42,7 +42,7 @@ class Variant:
     broken: int
     fixed: int
     p_adjusted: float  # for a gain, allowing for the number of variants
-    missing: int  # the baseline's cases that it didn't answer
+    missing: int  # planned samples without an answer
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,11 @@ def contest(comparisons: Sequence[Comparison], alpha: float) -> Contest:
     # In the order of the ranking, so that the order given doesn't move the simulated figure.
     differences = np.array([comparisons[index].differences for index in order])
     bias = selection_bias(differences, comparisons[0].cluster)
-    shown = comparisons[order[0]].change > 0 and adjusted[order[0]] <= alpha * (1 + 1e-12)
-    return Contest(order, adjusted, bias, shown)
+    return Contest(order, adjusted, bias, _is_gain(comparisons[order[0]], len(order), alpha))
+
+
+def _is_gain(comparison: Comparison, variants: int, alpha: float) -> bool:
+    return comparison.change > 0 and comparison.p_better * variants <= alpha * (1 + 1e-12)
 
 
 def rank_variants(
@@ -90,8 +93,8 @@ def rank_variants(
     check_distinct(variants)
     dev = baseline.split(holdout=False)
     pairings = [_paired(dev, variant, policy) for variant in progress(variants)]
-    missing = [_missing(pairing) for pairing in pairings]
     has_baseline = pairings[0].paired.baseline.counts > 0
+    missing = [int(pairing.paired.missing[has_baseline].sum()) for pairing in pairings]
     shared = np.all([has_baseline, *(p.paired.candidate.counts > 0 for p in pairings)], axis=0)
     if not shared.any():
         raise InputError("no case was answered by every variant. Rerun those that had errors.")
@@ -121,6 +124,9 @@ def rank_variants(
     leads = [
         Paired.complete(other.candidate, best.candidate, best.clusters) for other in others[:1]
     ]
+    # Errors may have taken the hard samples out of the winner's rate.
+    at_worst = pairings[result.order[0]].paired.take(has_baseline).missing_as_failures()
+    survives = _is_gain(Comparison.of(at_worst), len(variants), policy.alpha)
     family = Family.of(pairings[result.order[0]], policy, Scope())
     return Ranking(
         policy=policy,
@@ -131,7 +137,7 @@ def rank_variants(
         holdout_cases=len(baseline.cases) - len(dev.cases),
         variants=tuple(map(variant, result.order)),
         selection_bias=result.selection_bias,
-        winner_shown=result.winner_shown,
+        winner_shown=result.winner_shown and survives,
         lead=interval(Comparison.of(leads[0])) if leads else None,
         winner_blocked_in=tuple(f.member.name for f in assess(family.members, policy) if f.blocks),
     )
@@ -147,7 +153,7 @@ def _paired(baseline: Run, variant: Run, policy: Policy) -> Pairing:
         )
     pairing = pair_runs(baseline, variant, policy)
     cases = int(np.count_nonzero(pairing.paired.baseline.counts))
-    if (missing := _missing(pairing)) > MOST_UNPAIRED * cases:
+    if (missing := _unanswered_cases(pairing)) > MOST_UNPAIRED * cases:
         raise InputError(
             f"{variant.source}: it has no answer for {missing:,} of the baseline's {cases:,} "
             "cases, too many to rank it fairly. Rerun it on the same cases, or leave it out."
@@ -155,7 +161,7 @@ def _paired(baseline: Run, variant: Run, policy: Policy) -> Pairing:
     return pairing
 
 
-def _missing(pairing: Pairing) -> int:
+def _unanswered_cases(pairing: Pairing) -> int:
     paired = pairing.paired
     return int(np.count_nonzero(paired.baseline.counts[paired.candidate.counts == 0]))
 

@@ -14,6 +14,7 @@ from ..policy.model import Policy
 from ..runs.baseline import read_baseline
 from ..runs.keys import concealed
 from ..runs.log import Log
+from ..runs.pairing import with_baseline_splits
 from ..runs.records import Sample
 from ..runs.run import Run
 from ..runs.shards import problems_of
@@ -58,6 +59,7 @@ def update_baseline(
     judged = with_errors_judged(run, policy)
     with _locked(path):
         old = read_baseline(path) if path.exists() else None
+        judged = with_baseline_splits(judged, old) if old else judged
         before, fresh = _by_case(old) if old else {}, _by_case(judged)
         exists = set(map(concealed, (*run.cases.keys, *(run.end.unselected if run.end else ()))))
         uncollected = run.end.uncollected if run.end and before.keys() - exists else ()

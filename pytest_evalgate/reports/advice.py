@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..errors import listed
 from ..gate.decision import CaseChange, Decision, Gap, Result
 from ..gate.rule import MOST_UNPAIRED, Status
+from ..gate.scope import OVERALL
 from ..runs.ledger import LEDGER_NAME
 from . import figures
 from .figures import about, counted, points, shortened
@@ -138,15 +139,19 @@ def _size_advice(result: Result) -> str:
     margin = points(result.settings.margin)
     if result.cases_needed is None:
         return f"No number of cases would see a margin of {margin}: widen it."
+    size = f"{about(result.cases_needed)} cases"
+    if result.clusters and result.clusters < result.paired:
+        size += f", in more clusters than its {result.clusters:,},"
     if result.settings.rule == "non_inferiority":
-        return f"With nothing worse, about {about(result.cases_needed)} cases would show that."
-    return f"About {about(result.cases_needed)} cases would see its margin of {margin}."
+        return f"With nothing worse, about {size} would show that."
+    return f"About {size} would see its margin of {margin}."
 
 
 def _underpowered(results: list[Result]) -> list[Note]:
-    advice = "Add cases or widen the margin; for the options, run evalgate plan."
     if not results:
         return []
+    wider_helps = any(result.detectable_drop for result in results)
+    advice = f"Add cases{' or widen the margin' * wider_helps}; for the options, run evalgate plan."
     if len(results) <= _MOST_SEPARATE_WARNINGS:
         texts = [
             f"{r.name} is under-powered: it sees {_sees(r)}. {_size_advice(r)}" for r in results
@@ -156,9 +161,11 @@ def _underpowered(results: list[Result]) -> list[Note]:
         f"{r.name} ({about(r.cases_needed) if r.cases_needed else 'a wider margin'})"
         for r in sorted(results, key=lambda result: not result.settings.blocking)
     )
+    named = sum(result.name != OVERALL for result in results)
+    which = f"{named:,} categories{' and their pool' * (named < len(results))}"
     return [
         Note(
-            f"{len(results):,} categories are under-powered: each sees only drops larger than its "
+            f"{which} are under-powered: each sees only drops larger than its "
             f"margin. The cases that their margins need: {listed(needs, 16)}. {advice}"
         )
     ]

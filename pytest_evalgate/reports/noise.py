@@ -19,6 +19,13 @@ def headline(noise: Noise) -> Note:
     if not total.unstable:
         text = f"No noise: each of {counted(total.cases, 'case')} gave the same result every time."
         return Note(text, "warning" if noise.cached_repeats else "good")
+    if total.gap and total.gap > 2 * total.noise_floor:
+        return Note(
+            f"These don't look like {_what_ran(noise)} of one system: they differ by "
+            f"{points(total.gap)} points, and noise explains {points(total.noise_floor)}. "
+            "The figures below hold only for reruns with nothing changed.",
+            "warning",
+        )
     gap = f" The {_what_ran(noise)} differ by up to {points(total.gap)} points in total."
     return Note(
         f"With nothing changed, {percent(total.flip_rate)} of cases flip between two answers; "

@@ -33,12 +33,16 @@ def _ahead(plan: Plan) -> Note:
         return Note("The policy's default rule is must_pass, which has no margin to size it for.")
     who = f"Each of {plan.copies:,} categories" if plan.copies > 1 else "One category"
     if plan.sized_to_need:
+        verb = "rule out" if each.settings.rule == "non_inferiority" else "see"
         text = (
-            f"{who} needs about {about(each.design.cases)} cases to see a drop of "
+            f"{who} needs about {about(each.design.cases)} cases to {verb} a drop of "
             f"{points(each.settings.margin)} points."
         )
     else:
         text = f"{who} of {counted(each.design.cases, 'case')} {_shortfall(each)}."
+    if each.settings.rule == "non_inferiority" and each.settings.blocking:
+        blocked = chance(plan.false_blocks.tiered)
+        text += f" With nothing worse, the suite is then still blocked {blocked} of the time."
     if each.unpaired_cases_needed:
         unpaired = about(each.unpaired_cases_needed)
         text += f" An unpaired z test would take {unpaired} for each version."
@@ -165,7 +169,7 @@ def _readings(plan: Plan) -> Iterator[str]:
             f"{chance(false.raw_drop)}."
         )
     yield _calls(plan)
-    if tested:
+    if any(member.settings.rule == "regression" for member in tested):
         yield (
             f"A category sees a drop if it finds it significant {policy.power * 100:g}% of the "
             "time. A block also needs the measured drop to pass the margin, so a true drop of one "

@@ -29,6 +29,8 @@ def headline(ranking: Ranking) -> Note:
             f"Picking the best of {count:,} would alone give about "
             f"{points(ranking.selection_bias, signed=True)}."
         )
+    if winner.missing and not ranking.winner_shown:
+        text += f" It lacks {counted(winner.missing, 'answer')}, which may explain the gain."
     if ranking.winner_blocked_in:
         return Note(f"{text} But the gate would block it.", "warning")
     return Note(text, "good" if ranking.winner_shown else "warning")
@@ -74,12 +76,13 @@ def _warnings(ranking: Ranking) -> Iterator[str]:
             f"The gate would block {ranking.winner.name}, in {where}."
             " `evalgate compare` lists the broken cases."
         )
-    if ranking.left_out:
-        lacking = listed((f"{v.name} {v.missing:,}" for v in ranking.variants if v.missing), 4)
+    if lacking := listed((f"{v.name} {v.missing:,}" for v in ranking.variants if v.missing), 4):
         yield (
-            f"Left out for every variant, as some have no answer ({lacking}): "
-            f"{counted(ranking.left_out, 'case')}. Errors can hide hard cases, so rerun them."
+            f"Some samples have no answer ({lacking}). Errors can hide hard cases, so a gain is "
+            "shown only if it holds with them as failures. Rerun them."
         )
+    if ranking.left_out:
+        yield f"Left out for every variant, as some lack them: {counted(ranking.left_out, 'case')}."
 
 
 def _advice(ranking: Ranking) -> Iterator[str]:

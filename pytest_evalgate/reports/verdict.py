@@ -78,6 +78,12 @@ def _is_clean(decision: Decision) -> bool:
     )
 
 
+def _fell_unshown(result: Result) -> bool:
+    """A blocking category too small for its test, whose whole interval is past the margin."""
+    too_small = result.status is Status.UNDERPOWERED and result.settings.blocking
+    return too_small and bool(result.interval and result.interval.high < -result.settings.margin)
+
+
 def _not_blocked(decision: Decision) -> str:
     results = decision.categories
     if _is_clean(decision):
@@ -96,6 +102,10 @@ def _not_blocked(decision: Decision) -> str:
         clauses.append(
             f"regressed: {listed(regressed, 4)}" if regressed[1:] else f"{regressed[0]} regressed"
         )
+    if fallen := [
+        f"{r.name} fell {points(-(r.change or 0))} points" for r in results if _fell_unshown(r)
+    ]:
+        clauses.append(f"{listed(fallen, 3)}, on too little evidence to judge")
     for status in (Status.INCOMPLETE, Status.INCONCLUSIVE):
         found = (r for r in decision.gated if r.status is status and not is_left_open(r))
         if names := [result.name for result in found if not result.accepted]:

@@ -1,14 +1,14 @@
 """Matching a candidate's cases to the baseline's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import eq
 
 import numpy as np
 
 from ..stats.answers import Answers, Paired
 from ..stats.arrays import Bools, Ints
-from .columns import hashes, taken
+from .columns import Coded, hashes, taken
 from .keys import concealed
 from .run import Run
 
@@ -52,6 +52,18 @@ def _match_by_hash(keys: list[str], among: list[str]) -> Ints:
     found[our_order] = their_order.take(nearest, mode="clip")
     found[~np.fromiter(map(eq, keys, taken(among, found)), dtype=bool, count=len(keys))] = -1
     return found
+
+
+def with_baseline_splits(candidate: Run, baseline: Run) -> Run:
+    """Imported results that name no split keep the baseline's, so that a holdout stays one."""
+    if candidate.header.purpose != "imported" or any(candidate.splits.values):
+        return candidate
+    if not any(baseline.splits.values):
+        return candidate
+    splits = baseline.splits.take(baseline.cases.first_rows)
+    codes = np.append(splits.codes, len(splits.values))
+    places = match_keys(candidate.cases.keys, baseline.cases.keys)[candidate.cases.of_row]
+    return replace(candidate, splits=Coded([*splits.values, ""], codes[places]).mapped(str))
 
 
 def pair(baseline: Run, candidate: Run, repeats: Callable[[str], int]) -> Pairing:
