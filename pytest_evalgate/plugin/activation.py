@@ -4,18 +4,23 @@ The process that runs tests only observes them. It asks the coordinator what to 
 each result: by a plain call in a serial run, and over a channel from an xdist worker.
 """
 
+import gc
+
 import pytest
 
 from ..errors import InputError
 from . import written_files
 from .collection import Collection
 from .early_stop import EarlyStopping
+from .garbage import long_lived
 from .link import Link, join_controller
 from .observation import Observation
 from .parametrization import Parametrization
 
 
+@long_lived()
 def activate(config: pytest.Config) -> None:
+    config.add_cleanup(gc.unfreeze)
     link = join_controller(config) if hasattr(config, "workerinput") else _start_controller(config)
     for part in (Parametrization(config), Collection(link), Observation(link)):
         config.pluginmanager.register(part)

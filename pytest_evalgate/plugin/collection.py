@@ -9,6 +9,7 @@ from ..errors import InputError
 from .cases import BAD_CASE_FILE
 from .conflicts import refuse_markers
 from .fixture_groups import fixture_group
+from .garbage import long_lived
 from .identity import identify, ignored_parameters, marker_fields, refuse_duplicates
 from .link import Case, Link, Manifest, Schedule, Slot
 from .repeats import give_own_parameters, repeat_of
@@ -71,6 +72,11 @@ class Collection:
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, object, object]:
         result = yield  # every other plugin has now marked, ordered and deselected
+        self._line_up(config, items)
+        return result
+
+    @long_lived()
+    def _line_up(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         evals = []
         try:
             evals = find_evals(items)
@@ -87,7 +93,6 @@ class Collection:
             items.clear()
         else:
             _apply(schedule, evals, config, items)
-        return result
 
 
 def _apply(

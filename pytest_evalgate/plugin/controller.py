@@ -1,5 +1,6 @@
 """The run as a whole: what went wrong with it, and how it ends."""
 
+import gc
 import shutil
 import sys
 from collections.abc import Generator
@@ -11,6 +12,7 @@ from ..errors import InputError
 from ..reports.layout import MARKUP, Line, encodable
 from . import dashboard
 from .coordinator import Coordinator
+from .garbage import long_lived
 from .link import connect_worker
 from .observation import STATUS, STATUSES
 from .repeats import case_nodeid
@@ -89,13 +91,7 @@ class Controller:
         if session.exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
             self.coordinator.finish(["pytest stopped on an error of its own, or of its usage."], [])
             return (yield)
-        from .conclusion import conclude
-
-        failed_tests = max(0, session.testsfailed - self.own_failures)
-        run = self.coordinator.finish(self.problems, self._uncollected())
-        self.ending = ending = conclude(
-            self.config, self.coordinator, run, failed_tests, self._width()
-        )
+        self.ending = ending = self._conclude(max(0, session.testsfailed - self.own_failures))
         self.posting = True
         dashboard.post(session, ending.entries)
         self.posting = False
@@ -107,6 +103,14 @@ class Controller:
             session.exitstatus = ending.exit_code or session.exitstatus
             broken = [case.nodeid for case in self.coordinator.cases if case.key in ending.broken]
             dashboard.remember_failures(self.config, broken)
+
+    @long_lived()
+    def _conclude(self, failed_tests: int) -> "Ending":
+        gc.collect()  # what the tests left must still raise its warnings
+        from .conclusion import conclude
+
+        run = self.coordinator.finish(self.problems, self._uncollected())
+        return conclude(self.config, self.coordinator, run, failed_tests, self._width())
 
     def _uncollected(self) -> list[str]:
         known = self.coordinator

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from ..files.spelling import name_text
+
 _TAG = "given_id_for_gate"
 _ParameterSet = type(pytest.param())
 _AXES = pytest.StashKey[dict[str, list[tuple[str, ...]]]]()
@@ -77,7 +79,7 @@ class Parametrization:
 
 def _tagged(names: tuple[str, ...], entry: Any, unpacked: bool, ids: Any, index: int) -> Any:
     if not isinstance(entry, _ParameterSet):
-        if ids is None or (unpacked and not _holds(entry, len(names))):
+        if ids is None or _names_itself(entry) or (unpacked and not _holds(entry, len(names))):
             return entry
         entry = pytest.param(*entry) if unpacked else pytest.param(entry)
     given = entry.id
@@ -87,9 +89,14 @@ def _tagged(names: tuple[str, ...], entry: Any, unpacked: bool, ids: Any, index:
         given = "-".join(str(part) for part in map(ids, entry.values) if _is_id(part))
     has_marker_id = any(mark.name == "evalgate" and "id" in mark.kwargs for mark in entry.marks)
     axis = Axis(names, str(given) if _is_id(given) else "", has_marker_id)
-    if axis == Axis(names):
+    if not has_marker_id and (not axis.given_id or all(map(_names_itself, entry.values))):
         return entry
     return entry._replace(marks=[*entry.marks, getattr(pytest.mark, _TAG).with_args(axis)])
+
+
+def _names_itself(value: object) -> bool:
+    """Its `id` field beats any id given to pytest, so there is nothing to remember."""
+    return isinstance(value, dict) and _is_id(found := value.get("id")) and bool(name_text(found))
 
 
 def _holds(entry: object, count: int) -> bool:

@@ -5,7 +5,7 @@ import pytest
 from pytest_evalgate.errors import InputError
 from pytest_evalgate.runs.sources import read_run
 
-OPTIONS = ("--junitxml=r.xml", "-p", "no:randomly")
+OPTIONS = ("--junitxml=r.xml",)
 SUITE = """
 import pytest
 
@@ -19,11 +19,6 @@ def leaky():
 @pytest.fixture
 def absent():
     raise KeyError("key")
-
-@pytest.fixture(autouse=True)
-def no_other_plugins(monkeypatch):
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-
 
 def test_bot(): pass
 def test_right(record_property): record_property("category", "tone")
@@ -42,6 +37,11 @@ def report(folder, cases):
     path = folder / "report.xml"
     path.write_text(f'<testsuite name="suite">{cases}</testsuite>', encoding="utf-8")
     return path
+
+
+@pytest.fixture(autouse=True)
+def no_other_plugins(monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
 
 @pytest.mark.parametrize("traceback", ["auto", "short", "native"])
