@@ -61,7 +61,7 @@ def with_baseline_splits(candidate: Run, baseline: Run) -> Run:
     if not any(baseline.splits.values):
         return candidate
     splits = baseline.splits.take(baseline.cases.first_rows)
-    codes = np.append(splits.codes, len(splits.values))
+    codes = np.append(splits.codes, [len(splits.values)])
     places = match_keys(candidate.cases.keys, baseline.cases.keys)[candidate.cases.of_row]
     return replace(candidate, splits=Coded([*splits.values, ""], codes[places]).mapped(str))
 
@@ -79,7 +79,7 @@ def pair(baseline: Run, candidate: Run, repeats: Callable[[str], int]) -> Pairin
     planned = np.maximum(candidate.repeats[after.first_rows], after.sizes)
     unrun = np.bincount(after.of_row[candidate.with_outcome("unrun")], minlength=len(after))
     # An edited case is missing whether or not it ran.
-    wanted = np.append(planned, 0)[match] - np.append(unrun, 0)[match] * ~edited
+    wanted = np.append(planned, [0])[match] - np.append(unrun, [0])[match] * ~edited
     answers = _with_empty_case(after.answers).take(match).only(~edited)
 
     has_baseline = before.answers.counts > 0
