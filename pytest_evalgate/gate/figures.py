@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from ..stats import intervals
 from ..stats.answers import Answers
 from .decision import Result
@@ -27,8 +25,8 @@ def result_of(judgement: Judgement) -> Result:
         baseline_cases=len(member.paired),
         paired=comparison.n,
         unpaired=member.unpaired,
-        broken=int(np.count_nonzero(comparison.differences < 0)),
-        fixed=int(np.count_nonzero(comparison.differences > 0)),
+        broken=comparison.broken_cases,
+        fixed=comparison.fixed_cases,
         missing=member.missing,
         wrong_answers=member.wrong_answers,
         baseline_rate=float(before.rates.mean()) if any_paired else None,

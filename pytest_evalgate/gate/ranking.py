@@ -13,7 +13,7 @@ from ..runs.pairing import Pairing
 from ..runs.run import Run
 from ..stats.answers import Paired
 from ..stats.comparison import Comparison
-from ..stats.corrections import bonferroni
+from ..stats.corrections import bonferroni, is_significant
 from ..stats.intervals import Interval
 from ..stats.selection import selection_bias
 from .decide import changed_graders
@@ -74,7 +74,7 @@ def contest(comparisons: Sequence[Comparison], alpha: float) -> Contest:
 
 
 def _is_gain(comparison: Comparison, variants: int, alpha: float) -> bool:
-    return comparison.change > 0 and comparison.p_better * variants <= alpha * (1 + 1e-12)
+    return comparison.change > 0 and is_significant(comparison.p_better * variants, alpha)
 
 
 def rank_variants(
@@ -114,8 +114,8 @@ def rank_variants(
             rate=float(comparison.candidate.rates.mean()),
             change=float(comparison.change),
             interval=interval(comparison),
-            broken=int(np.count_nonzero(comparison.differences < 0)),
-            fixed=int(np.count_nonzero(comparison.differences > 0)),
+            broken=comparison.broken_cases,
+            fixed=comparison.fixed_cases,
             p_adjusted=result.p_adjusted[index],
             missing=missing[index],
         )

@@ -11,7 +11,7 @@ import numpy as np
 from ..policy.model import Policy, Settings
 from ..stats.answers import Paired
 from ..stats.comparison import Comparison
-from ..stats.corrections import benjamini_hochberg, bonferroni
+from ..stats.corrections import benjamini_hochberg, bonferroni, is_significant
 from ..stats.intervals import Interval
 
 MOST_UNPAIRED = Fraction(1, 5)
@@ -104,7 +104,7 @@ class Finding:
         member = self.member
         if member.settings.rule == "must_pass":
             return member.wrong_answers > 0
-        significant = self.p_adjusted <= self.family_level * (1 + 1e-12)
+        significant = is_significant(self.p_adjusted, self.family_level)
         return significant and -member.comparison.change > member.settings.margin
 
     @cached_property
@@ -170,7 +170,7 @@ def _status(seen: Finding, worst: Finding, p_better: float) -> Status:
         return Status.BLOCKED
     if seen.shown:
         return Status.REGRESSED
-    if p_better <= seen.family_level * (1 + 1e-12):
+    if is_significant(p_better, seen.family_level):
         return Status.IMPROVED
     if member.settings.rule == "must_pass":
         return Status.PASS

@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ..policy.model import Policy
 from ..runs.pairing import Pairing
 from ..stats.completions import FAILED, UNKNOWN, Completions, Draws
@@ -107,8 +105,8 @@ def _estimated(mildest: Judgement, projection: _Projection) -> Result:
     return replace(
         result,
         paired=seen.comparison.n,
-        broken=int(np.count_nonzero(seen.comparison.differences < 0)),
-        fixed=int(np.count_nonzero(seen.comparison.differences > 0)),
+        broken=seen.comparison.broken_cases,
+        fixed=seen.comparison.fixed_cases,
         wrong_answers=seen.wrong_answers,
         interval=projection.widened(result.change, result.interval, -1),
         candidate_interval=projection.widened(result.candidate_rate, result.candidate_interval, 0),

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import pytest
 
 from ..reports.figures import printable
+from ..reports.layout import inert
 
 _FILE = "evalgate"
 _LAST_FAILED = "cache/lastfailed"
@@ -22,7 +23,7 @@ class Entry(NamedTuple):
 def post(session: pytest.Session, entries: Iterable[Entry]) -> None:
     for name, outcome, text in entries:
         nodeid = f"{_FILE}::{printable(name).replace('::', ':')}"
-        message = printable(text).replace("##[", "#\\#[")
+        message = inert(text)
         # pytest calls a failure in set-up an error.
         phases: list[tuple[Literal["setup", "call", "teardown"], bool]] = [
             ("setup" if outcome == "error" else "call", outcome != "passed"),

@@ -1,4 +1,4 @@
-"""What the Markdown and HTML reports share beyond the terminal's sentences."""
+"""What the reports of a decision share, beyond its sentences and its table."""
 
 from collections.abc import Sequence
 from typing import TypeVar

@@ -49,6 +49,10 @@ def interval(ends: "Interval | None") -> str:
     return f"[{points(ends.low, signed=True)}, {points(ends.high, signed=True)}]"
 
 
+def change_title(confidence: float) -> str:
+    return f"change [{confidence * 100:g}% interval]"
+
+
 def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 

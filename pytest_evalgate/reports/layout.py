@@ -1,7 +1,7 @@
 """Lines, paragraphs and tables for a terminal."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TextIO
 
 from .figures import printable
@@ -23,10 +23,15 @@ class Line(NamedTuple):
 
     def for_stream(self, stream: TextIO) -> str:
         """The text with nothing in it that a terminal or a CI runner would obey."""
-        text = printable(self.text).replace("##[", "#\\#[")
+        text = inert(self.text)
         if text.lstrip().startswith("::"):
             text = text.replace("::", "\\::", 1)
         return encodable(text, stream)
+
+
+def inert(text: str) -> str:
+    """Without control characters, or the `##[` that a CI runner obeys anywhere in a line."""
+    return printable(text).replace("##[", "#\\#[")
 
 
 def encodable(text: str, stream: TextIO) -> str:
@@ -51,6 +56,11 @@ def paragraph(text: str, width: int | None, tone: Tone = "plain", lead: str = ""
         break_on_hyphens=False,
     )
     return [Line(line, tone) for line in lines]
+
+
+def spaced(sections: Iterable[Sequence[Line]]) -> list[Line]:
+    """The sections that have lines, with a blank line between them."""
+    return [line for section in sections if section for line in (*section, Line())][:-1]
 
 
 def table(

@@ -41,7 +41,7 @@ def tone_of(ranking: Ranking, variant: Variant) -> Tone:
 
 
 def interval_title(ranking: Ranking) -> str:
-    return f"change [{ranking.policy.confidence * 100:g}% interval]"
+    return figures.change_title(ranking.policy.confidence)
 
 
 def change_cell(variant: Variant, pad: int = 0) -> str:

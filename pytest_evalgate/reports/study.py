@@ -8,7 +8,7 @@ from typing import Any
 from ..files.writing import write_atomically
 from . import json
 from .advice import Note
-from .layout import Column, Line, Tone, paragraph, table
+from .layout import Column, Line, Tone, paragraph, spaced, table
 
 STUDY_FORMATS = (".json", ".html")
 Cells = tuple[list[Column], list[list[str]], list[Tone]]
@@ -31,7 +31,7 @@ def study_lines(
         [line for note in notes for line in paragraph(note.text, width, note.tone, "- ")],
         *lists,
     ]
-    return [line for section in sections if section for line in (*section, Line())][:-1]
+    return spaced(sections)
 
 
 def write_study(name: str, result: object, paths: Iterable[Path]) -> None:

@@ -41,7 +41,7 @@ def summary_table(decision: Decision) -> tuple[list[Column], list[list[str]], li
         Column("now", spare=4): [
             mark(result) + percent(result.candidate_rate) for result in results
         ],
-        Column(f"change [{decision.policy.confidence * 100:g}% interval]", numeric=False): [
+        Column(figures.change_title(decision.policy.confidence), numeric=False): [
             f"{change:>{pad}} {figures.interval(result.interval) if result.interval else ''}"
             for change, result in zip(changes, results, strict=True)
         ],
@@ -77,7 +77,7 @@ def numbers_table(decision: Decision) -> tuple[list[Column], list[list[str]]]:
         Column("recorded", numeric=False),
         Column("baseline", spare=2),
         Column("now", spare=1),
-        Column(f"change [{decision.policy.confidence * 100:g}% interval]", numeric=False),
+        Column(figures.change_title(decision.policy.confidence), numeric=False),
     ]
     rows = [
         [

@@ -3,8 +3,9 @@
 from ..gate.decision import Decision, Result
 from ..gate.rule import Status
 from .advice import case_summary, notes, rerun_command
+from .documents import broken_word
 from .figures import counted, printable, shortened
-from .layout import Line, paragraph, table
+from .layout import Line, paragraph, spaced, table
 from .summary import listed_results, numbers_table, summary_table
 from .verdict import verdict, verdict_tone
 
@@ -29,7 +30,7 @@ def decision_lines(
         _numbers(decision, width, verbose),
         *_broken(decision, width, verbose),
     ]
-    return [line for section in sections if section for line in (*section, Line())][:-1]
+    return spaced(sections)
 
 
 def _numbers(decision: Decision, width: int | None, verbose: bool) -> list[Line]:
@@ -57,8 +58,7 @@ def _cases(result: Result, verbose: bool) -> list[Line]:
     total = len(result.broken_cases)
     cases = result.broken_cases if verbose or total <= most + 1 else result.broken_cases[:most]
     count = f"{total:,}; the first {most}, and -v lists all" if len(cases) < total else f"{total:,}"
-    word = "Wrong" if result.settings.rule == "must_pass" else "Broken"
-    lines = [Line(f"{word} in {result.name} ({count}):", "strong")]
+    lines = [Line(f"{broken_word(result).capitalize()} in {result.name} ({count}):", "strong")]
     for case in cases:
         summary = case_summary(case)
         lines.append(Line(f"  {shortened(case.key, 200)}{f'  ({summary})' if summary else ''}"))

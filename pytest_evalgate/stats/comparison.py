@@ -55,6 +55,15 @@ class Comparison:
     def differences(self) -> Floats:
         return self.candidate.rates - self.baseline.rates
 
+    @property
+    def broken_cases(self) -> int:
+        """The cases whose pass rate fell."""
+        return int(np.count_nonzero(self.differences < 0))
+
+    @property
+    def fixed_cases(self) -> int:
+        return int(np.count_nonzero(self.differences > 0))
+
     @cached_property
     def change(self) -> Fraction:
         """The mean difference, as a fraction so that it meets a margin exactly."""

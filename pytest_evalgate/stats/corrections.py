@@ -3,6 +3,11 @@
 from collections.abc import Sequence
 
 
+def is_significant(p_adjusted: float, level: float) -> bool:
+    """A p-value that equals the level must not miss it by a rounding error."""
+    return p_adjusted <= level * (1 + 1e-12)
+
+
 def bonferroni(p_values: Sequence[float]) -> list[float]:
     return [min(1.0, p * len(p_values)) for p in p_values]
 
