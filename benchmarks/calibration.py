@@ -21,8 +21,8 @@ from calibration_real import real_figures
 from calibration_suites import SHAPES, SINGLE, Random, Shape, lowered
 from tqdm import tqdm
 
-from pytest_evalgate.gate.planning import MARGINS, Suppose, plan_ahead, plan_runs
-from pytest_evalgate.gate.ranking import contest
+from pytest_evalgate.analysis.planning import MARGINS, Suppose, plan_ahead, plan_runs
+from pytest_evalgate.analysis.ranking import contest
 from pytest_evalgate.gate.rule import Member, assess
 from pytest_evalgate.policy.model import Policy, Settings
 from pytest_evalgate.stats.answers import Answers, Paired

@@ -14,11 +14,11 @@ import numpy as np
 from calibration_figures import STRICT, Figure, at_most, blocks, near
 from calibration_suites import Random
 
+from pytest_evalgate.analysis.noise import measure_noise
 from pytest_evalgate.gate.decide import decide
 from pytest_evalgate.gate.decision import Decision, Result
-from pytest_evalgate.gate.noise import measure_noise
+from pytest_evalgate.importers.sources import read_run
 from pytest_evalgate.policy.model import Override, Policy, Settings
-from pytest_evalgate.runs.sources import read_run
 from pytest_evalgate.stats.answers import Answers, Paired
 from pytest_evalgate.stats.exact import mcnemar_p
 

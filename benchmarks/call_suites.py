@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit, logit
 
+from pytest_evalgate.importers.sources import read_run
 from pytest_evalgate.policy.model import Policy
 from pytest_evalgate.runs.columns import Coded
 from pytest_evalgate.runs.records import Sample
 from pytest_evalgate.runs.run import Run
-from pytest_evalgate.runs.sources import read_run
 from pytest_evalgate.stats.arrays import Bools, Floats
 from pytest_evalgate.stats.roots import crossing
 

@@ -18,8 +18,8 @@ from call_suites import BetaSuite, Trial, in_last, in_stable_cases, real_pairs
 from pytest_evalgate.gate.family import Family, pair_runs
 from pytest_evalgate.gate.rule import Status, judge
 from pytest_evalgate.gate.scope import Scope
-from pytest_evalgate.gate.stopping import EarlyStop
 from pytest_evalgate.policy.model import Policy, Settings
+from pytest_evalgate.sampling.early_stop import EarlyStop
 
 REFERENCE_CALLS = 1600
 WRONG_ANSWER_DELAY = 30  # a wrong answer takes this many times as long as a right one

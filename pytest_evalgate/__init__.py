@@ -12,16 +12,16 @@ if TYPE_CHECKING:
     from .gate.decision import Decision, Result
     from .gate.rule import Status
     from .gate.scope import Scope
+    from .importers.sources import read_run
     from .plugin.cases import cases
-    from .plugin.recorder import Recorder
     from .policy.loading import load_policy
     from .policy.model import Policy, Settings
     from .reports.files import write_report
     from .reports.terminal import render_text
+    from .runner.recorder import Recorder
     from .runs.records import Sample
     from .runs.run import Run
-    from .runs.shards import merge_shards
-    from .runs.sources import read_run
+    from .store.shards import merge_shards
 
 __all__ = [
     "Decision",
@@ -47,7 +47,7 @@ _MODULES = {
     "Decision": "gate.decision",
     "InputError": "errors",
     "Policy": "policy.model",
-    "Recorder": "plugin.recorder",
+    "Recorder": "runner.recorder",
     "Result": "gate.decision",
     "Run": "runs.run",
     "Sample": "runs.records",
@@ -57,8 +57,8 @@ _MODULES = {
     "cases": "plugin.cases",
     "decide": "gate.decide",
     "load_policy": "policy.loading",
-    "merge_shards": "runs.shards",
-    "read_run": "runs.sources",
+    "merge_shards": "store.shards",
+    "read_run": "importers.sources",
     "render_text": "reports.terminal",
     "write_report": "reports.files",
 }

@@ -5,9 +5,9 @@ import os
 import shlex
 from pathlib import Path
 
+from ..analysis.planning import plan_runs
 from ..errors import InputError
 from ..files.writing import unwritable
-from ..gate.planning import plan_runs
 from ..gate.scope import OVERALL
 from ..policy.loading import find_policy
 from ..policy.model import BASELINE_NAME, POLICY_NAME, Policy, Settings
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     inputs, source = Inputs(arguments), arguments.source
     path = _unused(arguments.policy or project_root() / POLICY_NAME)
     if source is None or _holds_tests(Path(source.partition("::")[0])):
-        from ..plugin.survey import survey
+        from ..plugin.categories import survey
 
         stored, paths = None, [source] if source else []
         root, sizes = survey(paths)

@@ -12,15 +12,15 @@ from typing import cast
 import msgspec
 
 from ..errors import quoted
+from ..importers.choices import Choices
+from ..importers.grades import number
+from ..importers.sources import read_run, read_runs
 from ..policy.loading import find_policy
 from ..policy.model import POLICY_NAME, Policy
-from ..runs.grades import number
-from ..runs.log import LOG_NAME, Log
-from ..runs.provenance import grader_digests, parse_labels
 from ..runs.run import Run
-from ..runs.shards import merge_shards
-from ..runs.sources import read_run, read_runs
-from ..runs.tools.choices import Choices
+from ..store.log import LOG_NAME, Log
+from ..store.provenance import grader_digests, parse_labels
+from ..store.shards import merge_shards
 from .console import reading_progress
 
 RUN_HELP = (

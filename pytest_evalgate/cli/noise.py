@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..gate.noise import measure_noise
+from ..analysis.noise import measure_noise
 from ..reports.formats import check_report_paths
 from ..reports.noise import noise_lines
 from ..reports.study import STUDY_FORMATS, write_study

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from ..analysis.expected_calls import expected_calls
+from ..analysis.planning import Plan, Suppose, plan_ahead, plan_runs
 from ..errors import InputError, quoted
-from ..gate.expected_calls import expected_calls
-from ..gate.planning import Plan, Suppose, plan_ahead, plan_runs
 from ..policy import values
 from ..policy.model import Override, Policy
 from ..reports.formats import check_report_paths

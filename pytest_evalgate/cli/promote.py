@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 
 from ..errors import InputError
-from ..gate.update import UnfitRun, update_baseline
+from ..importers.sources import LATEST
 from ..reports.layout import paragraph
-from ..reports.update import update_lines
-from ..runs.sources import LATEST
+from ..runner.update import UnfitRun, update_baseline
+from ..runner.update_summary import update_lines
 from . import NOT_JUDGED, console
 from .inputs import RUN_HELP, Inputs, add_input_arguments, add_label_argument
 

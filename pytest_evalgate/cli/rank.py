@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..gate.ranking import rank_variants
+from ..analysis.ranking import rank_variants
 from ..reports.formats import check_report_paths
 from ..reports.rank import rank_lines
 from ..reports.study import STUDY_FORMATS, write_study

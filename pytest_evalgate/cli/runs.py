@@ -9,9 +9,9 @@ from ..reports import json
 from ..reports.figures import counted, percent
 from ..reports.formats import check_report_paths
 from ..reports.layout import Column, Line, table
-from ..runs.log import Log
 from ..runs.records import Header
 from ..runs.stored import read_stored
+from ..store.log import Log
 from . import console
 from .inputs import Inputs, add_input_arguments, add_report_argument
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from ..errors import InputError, quoted
 from . import limits
+from .names import keyword, name_text
 from .reading import read_json, suffix
-from .spelling import keyword, name_text
 
 RESERVED = ("id", "category", "cluster", "split")
 _USUAL_COLUMNS = (*RESERVED, "prompt", "input", "question", "expected", "answer")

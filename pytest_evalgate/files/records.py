@@ -13,8 +13,8 @@ import msgspec
 
 from ..errors import InputError, quoted
 from . import limits
+from .names import keyword
 from .reading import Chunk, parse_json, read_chunks
-from .spelling import keyword
 
 _SEPARATORS = ",;\t|"
 _ROWS_TO_FIND_HEADER = 30

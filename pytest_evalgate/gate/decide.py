@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..policy.model import Policy
-from ..runs.baseline import check_baseline
-from ..runs.ledger import LEDGER_NAME, record_look
-from ..runs.provenance import GRADER_LABEL
 from ..runs.records import Header
 from ..runs.run import Run
-from ..runs.shards import problems_of
+from ..store.baseline import check_baseline
+from ..store.ledger import LEDGER_NAME, record_look
+from ..store.provenance import GRADER_LABEL
+from ..store.shards import problems_of
 from .decision import Decision, LabelChange, Result
 from .evidence import Evidence, moves
 from .family import NO_CASES, Family, pair_runs

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ..policy.model import Policy, Settings
-from ..runs.ledger import Look
 from ..runs.records import Detail, Header
 from ..stats.comparison import Counts
 from ..stats.intervals import Interval
+from ..store.ledger import Look
 from .rule import Status
 from .scope import Scope
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 from ..policy.model import Policy
 from ..runs.pairing import Pairing
+from ..sampling.early_stop import EarlyStop
+from ..sampling.watch import Watch
 from ..stats.completions import FAILED, UNKNOWN, Completions, Draws
 from ..stats.intervals import Interval
 from .decision import Result, Stop, StopReason
@@ -12,8 +14,6 @@ from .family import Family
 from .figures import result_of
 from .rule import Judgement, Member, Status, judge, judge_total, too_many_unpaired
 from .scope import Scope
-from .stopping import EarlyStop
-from .watch import Watch
 
 
 @dataclass(frozen=True)

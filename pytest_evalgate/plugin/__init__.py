@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from .recorder import Recorder
+    from ..runner.recorder import Recorder
 
 _FLAG: dict[str, Any] = {"action": "store_true"}
 _MANY: dict[str, Any] = {"action": "append", "default": []}
@@ -61,6 +61,6 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def evalgate(request: pytest.FixtureRequest) -> "Recorder":
     """Record an eval's output and numbers, and read which sample of its case this is."""
-    from .recorder import recorder_of
+    from ..runner.recorder import recorder_of
 
     return recorder_of(request.node)

@@ -30,9 +30,9 @@ def activate(config: pytest.Config) -> None:
 
 
 def _start_controller(config: pytest.Config) -> Link:
+    from ..runner.coordinator import Coordinator
+    from ..runner.job import Job
     from .controller import Controller, usage_error
-    from .coordinator import Coordinator
-    from .job import Job
 
     try:
         coordinator = Coordinator(Job.of(config))

@@ -8,7 +8,7 @@ from typing import Literal
 
 import pytest
 
-from .recorder import Recorder, kept_text
+from ..runner.recorder import Recorder, kept_text
 
 Kind = Literal["pass", "skip", "error", "fail"]
 _PRECEDENCE: tuple[Kind, ...] = ("pass", "skip", "error", "fail")

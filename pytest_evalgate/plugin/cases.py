@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import pytest
 
 from ..errors import InputError
-from ..files.spelling import name_text
+from ..files.names import name_text
 from ..runs.keys import digest
 from .content import PLACEMENT, Content, TooDeep, fields_of, to_json
 

@@ -15,7 +15,7 @@ from typing import Any
 from uuid import UUID
 
 from ..files import limits
-from ..files.spelling import name_text
+from ..files.names import name_text
 
 PLACEMENT = ("category", "cluster", "split")
 to_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode

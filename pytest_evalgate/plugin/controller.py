@@ -10,8 +10,8 @@ import pytest
 
 from ..errors import InputError
 from ..reports.layout import MARKUP, Line, encodable
-from . import dashboard
-from .coordinator import Coordinator
+from ..runner.coordinator import Coordinator
+from . import synthetic_reports
 from .garbage import long_lived
 from .link import connect_worker
 from .observation import STATUS, STATUSES
@@ -19,7 +19,7 @@ from .repeats import case_nodeid
 from .uncollected import uncollected_files
 
 if TYPE_CHECKING:
-    from .conclusion import Ending
+    from ..runner.conclusion import Ending
 
 
 def usage_error(error: InputError) -> pytest.UsageError:
@@ -82,8 +82,8 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> Any:
-        if dashboard.is_posted(report):
-            return dashboard.status(report, quietly=self.posting)
+        if synthetic_reports.is_posted(report):
+            return synthetic_reports.status(report, quietly=self.posting)
         return STATUSES.get(getattr(report, STATUS, "")) if report.outcome != "rerun" else None  # type: ignore[comparison-overlap]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -93,7 +93,7 @@ class Controller:
             return (yield)
         self.ending = ending = self._conclude(max(0, session.testsfailed - self.own_failures))
         self.posting = True
-        dashboard.post(session, ending.entries)
+        synthetic_reports.post(session, ending.entries)
         self.posting = False
         session.exitstatus = ending.exit_code
         try:
@@ -102,12 +102,12 @@ class Controller:
             # Another plugin may fail a session that the gate passed, but not the reverse.
             session.exitstatus = ending.exit_code or session.exitstatus
             broken = [case.nodeid for case in self.coordinator.cases if case.key in ending.broken]
-            dashboard.remember_failures(self.config, broken)
+            synthetic_reports.remember_failures(self.config, broken)
 
     @long_lived()
     def _conclude(self, failed_tests: int) -> "Ending":
         gc.collect()  # what the tests left must still raise its warnings
-        from .conclusion import conclude
+        from ..runner.conclusion import conclude
 
         run = self.coordinator.finish(self.problems, self._uncollected())
         return conclude(self.config, self.coordinator, run, failed_tests, self._width())

@@ -12,7 +12,7 @@ import pytest
 
 from ..errors import InputError, quoted, suggestion
 from ..files import limits
-from ..files.spelling import name_text, split_name
+from ..files.names import name_text, split_name
 from ..runs.keys import case_key, digest
 from .content import PLACEMENT, Content, TooDeep, fields_of, to_json
 from .link import Case

@@ -10,11 +10,11 @@ from typing import Any
 
 import pytest
 
-from ..files.spelling import HOLDOUT
+from ..files.names import HOLDOUT
+from ..runner.recorder import RECORDER, Recorder, kept_text
 from .attempt import NO_ASYNC_PLUGIN, Attempt, is_verdict
 from .collection import TASK, Task
 from .link import NOT_NEEDED, Link, Observed
-from .recorder import RECORDER, Recorder, kept_text
 
 # Every report of an eval has this attribute: one of `STATUSES`, or "" to keep pytest's own.
 STATUS = "evalgate_status"

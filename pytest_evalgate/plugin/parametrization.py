@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from ..files.spelling import name_text
+from ..files.names import name_text
 
 _TAG = "given_id_for_gate"
 _ParameterSet = type(pytest.param())

@@ -9,7 +9,7 @@ import yaml
 
 from ..errors import InputError, quoted, suggestion
 from ..files import limits
-from ..files.spelling import keyword, name_text
+from ..files.names import keyword, name_text
 from ..files.yaml_nodes import line_of, read_yaml
 from . import model, values
 from .model import POLICY_NAME, Override, Policy, Settings

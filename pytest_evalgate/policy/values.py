@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from ..errors import quoted, suggestion
 from ..files import limits
-from ..files.spelling import keyword
+from ..files.names import keyword
 
 _NUMBER = re.compile(r"([+-]?(?:\d{1,30}(?:[.,]\d{0,30})?|\.\d{1,30})(?:e[+-]?\d\d?)?)\s*(%?)")
 

@@ -9,7 +9,7 @@ from ..errors import listed
 from ..gate.decision import CaseChange, Decision, Gap, Result
 from ..gate.rule import MOST_UNPAIRED, Status
 from ..gate.scope import OVERALL
-from ..runs.ledger import LEDGER_NAME
+from ..store.ledger import LEDGER_NAME
 from . import figures
 from .figures import about, counted, points, shortened
 from .layout import Tone

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..analysis.noise import CategoryNoise, Noise
 from ..errors import listed
-from ..gate.noise import CategoryNoise, Noise
 from .advice import Note
 from .figures import counted, percent, points, shortened
 from .layout import Column, Line, paragraph

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..analysis.planning import MARGINS, CategoryPlan, Plan
 from ..errors import listed
-from ..gate.planning import MARGINS, CategoryPlan, Plan
 from . import figures
 from .advice import Note
 from .figures import NONE, about, counted, percent, points

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..analysis.ranking import Ranking, Variant
 from ..errors import listed
-from ..gate.ranking import Ranking, Variant
 from . import figures
 from .advice import Note
 from .figures import counted, percent, points, shortened

@@ -1,1 +1,1 @@
-"""What a run is, how it is stored and read, and how two runs are paired."""
+"""What a run is: its samples and their measures, the file format, and how two runs are paired."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError, quoted
 from ..files import limits
-from ..files.spelling import HOLDOUT
+from ..files.names import HOLDOUT
 from ..stats.answers import Answers
 from ..stats.arrays import Bools, Ints
 from .columns import Coded, Coder, surely_distinct, taken
@@ -213,3 +213,20 @@ class Cases:
     def rows_of(self, case: int) -> list[int]:
         rows: list[int] = self.rows[self.starts[case] : self.starts[case + 1]].tolist()
         return rows
+
+
+def with_usual_repeats(run: Run) -> Run:
+    """Check an imported run, and infer the repeats that were planned.
+
+    Where most cases of a category have the full number of rows, the others lack some: an
+    export that leaves out its errors must not look complete.
+    """
+    cases = run.checked().cases
+    if len(cases) < len(run):
+        planned = cases.sizes
+        for members in cases.categories.groups().values():
+            most = planned[members].max()
+            if np.mean(planned[members] == most) > 0.5:
+                planned[members] = most
+        run.repeats[:] = np.maximum(run.repeats, planned[cases.of_row])
+    return run

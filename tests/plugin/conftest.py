@@ -2,10 +2,6 @@ import pytest
 from projects import Project
 
 # An in-process run drops the modules that it imported, and compiled ones can't be loaded twice.
-import pytest_evalgate.plugin.activation
-import pytest_evalgate.plugin.conclusion
-import pytest_evalgate.plugin.controller
-import pytest_evalgate.policy.loading  # noqa: F401
 
 
 @pytest.fixture

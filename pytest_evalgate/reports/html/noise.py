@@ -1,6 +1,6 @@
 """The page of an A/A test."""
 
-from ...gate.noise import CategoryNoise, Noise
+from ...analysis.noise import CategoryNoise, Noise
 from ...stats.intervals import Interval
 from .. import noise as words
 from ..figures import categories, counted, percent, points, shortened

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...gate.planning import CategoryPlan, Plan
+from ...analysis.planning import CategoryPlan, Plan
 from .. import plan as words
 from ..figures import categories, counted, points
 from .page import render

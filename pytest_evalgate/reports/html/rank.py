@@ -1,6 +1,6 @@
 """A ranking's page."""
 
-from ...gate.ranking import Ranking
+from ...analysis.ranking import Ranking
 from .. import rank
 from ..figures import counted, p_value, percent
 from ..layout import Column

@@ -1,0 +1,1 @@
+"""Studies that gate nothing: plan, noise and rank."""

@@ -1,1 +1,0 @@
-"""Other eval tools' results, as runs."""

@@ -1,0 +1,1 @@
+"""Which sample to take next: the order, early stopping, retests, retries and the budget."""

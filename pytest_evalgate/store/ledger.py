@@ -1,0 +1,53 @@
+"""The committed record of each look at a holdout."""
+
+import heapq
+from collections.abc import Iterable
+from datetime import datetime, timezone
+from pathlib import Path
+
+import msgspec
+
+from ..errors import InputError
+from ..files.records import json_lines
+from ..files.writing import unwritable
+from ..runs.keys import concealed, digest
+from ..runs.records import Header
+
+LEDGER_NAME = "evalgate-holdout.jsonl"
+_SKETCH_SIZE = 16
+
+
+class Look(msgspec.Struct, frozen=True):
+    time: str
+    run_id: str
+    commit: str
+    # The lowest hashes of the cases' keys. They still know a holdout after a few edits to it.
+    cases: list[str]
+
+
+def record_look(path: Path, candidate: Header, keys: Iterable[str]) -> list[Look]:
+    """Add a look at these cases, and return the earlier looks at mostly the same ones."""
+    hashes = {digest(concealed(key))[:8] for key in keys}
+    now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    look = Look(now, candidate.run_id, candidate.commit, heapq.nsmallest(_SKETCH_SIZE, hashes))
+    earlier = [
+        other
+        for other in read_looks(path)
+        if 2 * len(hashes.intersection(other.cases)) >= max(len(other.cases), 1)
+    ]
+    try:
+        with path.open("ab") as ledger:
+            ledger.write(msgspec.json.encode(look) + b"\n")
+    except OSError as error:
+        raise unwritable(path, error) from None
+    return earlier
+
+
+def read_looks(path: Path) -> list[Look]:
+    if not path.exists():
+        return []
+    try:
+        return [look for rows, _ in json_lines(path) for look in msgspec.convert(rows, list[Look])]
+    except (msgspec.ValidationError, UnicodeError) as error:
+        message = f"the ledger is damaged ({error}). Restore it from git."
+        raise InputError.at(path, None, message) from None

@@ -1,0 +1,57 @@
+"""What a run was made with: its commit, labels and grader."""
+
+import hashlib
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import InputError, quoted
+from ..files.names import keyword, storable
+from ..runs.keys import HASH_LENGTH
+
+GRADER_LABEL = "grader"
+
+
+def git(folder: Path, *arguments: str) -> bytes | None:
+    """A git command's output, or None where it fails, as it does outside a repository."""
+    command = ["git", "--no-optional-locks", *arguments]
+    try:
+        return subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def current_commit(folder: Path) -> str:
+    return (git(folder, "rev-parse", "HEAD") or b"").decode().strip()
+
+
+def parse_labels(pairs: Iterable[str]) -> dict[str, str]:
+    labels = {}
+    for pair in map(storable, pairs):
+        name, equals, value = pair.partition("=")
+        if not (equals and name.strip()):
+            raise InputError(f"the label {quoted(pair)} is not K=V. Write it as in model=gpt-4o.")
+        labels[GRADER_LABEL if keyword(name) == GRADER_LABEL else name.strip()] = value.strip()
+    return dict(sorted(labels.items()))
+
+
+def grader_digests(folder: Path, patterns: Iterable[str]) -> dict[str, str]:
+    """A digest of each file that the names, folders and globs cover, whatever its line ends."""
+    digests = {}
+    for pattern in patterns:
+        try:
+            matched = [folder / pattern] if (folder / pattern).exists() else folder.glob(pattern)
+            found = [file for path in matched for file in (path, *path.rglob("*"))]
+            files = [f for f in found if f.is_file() and "__pycache__" not in f.parts]
+            for file in files:
+                content = file.read_bytes().replace(b"\r\n", b"\n")
+                name = file.relative_to(folder) if file.is_relative_to(folder) else file
+                digests[name.as_posix()] = hashlib.sha256(content).hexdigest()[:HASH_LENGTH]
+        except (OSError, ValueError, NotImplementedError):
+            files = []
+        if not files:
+            raise InputError(
+                f"`grader_files` lists {quoted(pattern)}, which matches no readable file in "
+                f"{folder.resolve()}. Correct it in the policy."
+            )
+    return dict(sorted(digests.items()))

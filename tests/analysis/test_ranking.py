@@ -1,0 +1,73 @@
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+from pytest import approx
+from support import outcomes, run_of
+
+from pytest_evalgate.analysis.ranking import contest, rank_variants
+from pytest_evalgate.errors import InputError
+from pytest_evalgate.stats.answers import Answers, Paired
+from pytest_evalgate.stats.comparison import Comparison
+
+
+def variant(name, **categories):
+    return replace(run_of(**categories), source=name)
+
+
+def test_identical_variants_seldom_win_and_their_gain_is_the_selection_bias():
+    random = np.random.default_rng(0)
+    chances = np.repeat([1.0, 0.0, 0.5], [150, 20, 130])[:, None]
+
+    def trial():
+        baseline, *others = map(Answers.of_matrix, random.random((13, 300, 1)) < chances)
+        comparisons = [Comparison.of(Paired.complete(baseline, other)) for other in others]
+        result = contest(comparisons, 0.05)
+        return result.winner_shown, result.selection_bias, float(max(c.change for c in comparisons))
+
+    shown, bias, gain = np.mean([trial() for _ in range(200)], axis=0)
+    assert shown <= 0.05
+    assert bias == approx(gain, rel=0.2)
+    assert bias == approx(1.63 * np.sqrt(130 / 4) / 300, rel=0.02)
+
+
+@pytest.mark.parametrize(("others", "shown"), [(0, True), (2, True), (3, False)])
+def test_a_gain_must_survive_the_number_of_variants(others, shown):
+    before, after = outcomes(100, fixed=6)  # p = 1/64
+    variants = [variant(f"same{n}", main=before) for n in range(others)]
+    ranking = rank_variants(run_of(main=before), [*variants, variant("best", main=after)])
+    assert (ranking.winner.name, ranking.winner_shown) == ("best", shown)
+    assert ranking.winner.p_adjusted == approx((others + 1) / 64)
+
+
+def test_errors_on_the_hard_cases_do_not_win():
+    baseline = run_of(main=[True] * 90 + [False] * 10)
+    dodger = variant("dodger", main=[True] * 85 + ["error"] * 10 + [False] * 5)
+    honest = variant("honest", main=[True] * 85 + [False] * 14 + [True])
+    ranking = rank_variants(baseline, [dodger, honest])
+    assert [(v.name, v.missing) for v in ranking.variants] == [("honest", 0), ("dodger", 10)]
+    assert (ranking.cases, ranking.left_out, ranking.winner.change) == (90, 10, approx(1 / 90))
+
+
+def test_a_winner_that_the_gate_would_block_is_marked():
+    baseline = run_of(safety=[True] * 20, style=[False] * 100)
+    ranking = rank_variants(baseline, [variant("v", safety=[False] * 20, style=[True] * 100)])
+    assert (ranking.winner_shown, ranking.winner_blocked_in) == (True, ("safety",))
+
+
+def test_variants_that_cannot_be_ranked_fairly_are_refused():
+    def graded(grader):
+        run = run_of(main=[True] * 10)
+        header = msgspec.structs.replace(run.header, purpose="gate", labels={"grader": grader})
+        return replace(run, header=header)
+
+    baseline = graded("strict")
+    for variants, message in (
+        ([baseline], "only run given"),
+        ([graded("strict")] * 2, "the same run"),
+        ([graded("lenient")], "its grader"),
+        ([run_of(main=[True] * 7)], "no answer for 3 of the baseline's 10"),
+    ):
+        with pytest.raises(InputError, match=message):
+            rank_variants(baseline, variants)

@@ -1,0 +1,128 @@
+from pathlib import Path
+
+import pytest
+
+from pytest_evalgate.errors import InputError
+from pytest_evalgate.importers.sources import read_run
+
+OPTIONS = ("--junitxml=r.xml",)
+SUITE = """
+import pytest
+
+class Throttled(Exception): pass
+
+@pytest.fixture
+def leaky():
+    yield
+    raise OSError("not closed")
+
+@pytest.fixture
+def absent():
+    raise KeyError("key")
+
+def test_bot(): pass
+def test_right(record_property): record_property("category", "tone")
+def test_wrong(): assert "ValueError: no" == "yes"
+def test_explained(): assert False, "TimeoutError: in the answer"
+def test_failed(): pytest.fail("no")
+def test_api(): raise Throttled("429")
+def test_timeout(): raise TimeoutError
+def test_setup(absent): pass
+def test_wrong_then_teardown(leaky): assert 0
+def test_skipped(): pytest.skip()
+"""
+
+
+def report(folder, cases):
+    path = folder / "report.xml"
+    path.write_text(f'<testsuite name="suite">{cases}</testsuite>', encoding="utf-8")
+    return path
+
+
+@pytest.fixture(autouse=True)
+def no_other_plugins(monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
+@pytest.mark.parametrize("traceback", ["auto", "short", "native"])
+def test_pytest_tells_errors_from_wrong_answers(pytester, traceback):
+    pytester.makepyfile(test_bot=SUITE)
+    pytester.runpytest(*OPTIONS, f"--tb={traceback}")
+    samples = list(read_run("r.xml"))
+    assert {
+        s.case.partition("::test_")[2]: (s.outcome, *s.detail.error_types[:1]) for s in samples
+    } == {
+        "bot": ("pass",),
+        "right": ("pass",),
+        "wrong": ("fail",),
+        "explained": ("fail",),
+        "failed": ("fail",),
+        "api": ("error", "Throttled"),
+        "timeout": ("error", "TimeoutError"),
+        "setup": ("error", "KeyError"),
+        "wrong_then_teardown": ("fail",),
+        "skipped": ("skip",),
+    }
+    assert [sample.category for sample in samples[:2]] == ["test_bot", "tone"]
+
+
+@pytest.mark.parametrize(
+    ("child", "outcome"),
+    [
+        ('<failure type="org.opentest4j.AssertionFailedError"/>', "fail"),
+        ('<failure type="java.net.SocketException"/>', "error"),
+        ('<failure message="Error: expect(received).toBe(expected)"/>', "fail"),
+        ('<failure message="Expected: 4"/>', "fail"),
+        ('<failure message="Failed: Timeout (&gt;1.0s) from pytest-timeout."/>', "error"),
+        ('<flakyFailure type="java.lang.AssertionError"/>', "fail"),
+        ("<system-out>FAILED</system-out>", "pass"),
+    ],
+)
+def test_other_runners(tmp_path, child, outcome):
+    path = report(tmp_path, f'<testcase name="t">{child}</testcase>')
+    assert list(read_run(path).outcomes) == [outcome]
+
+
+def test_no_parameter_reaches_the_baseline(cli, tmp_path):
+    names = ["t[hunter2]", r"t[\u4f60\u597d]", "t[say hunter3]", "answers hunter4"]
+    cases = (f'<testcase classname="{n if " h" in n else "m"}" name="{n}"/>' for n in names)
+    path = report(tmp_path, "".join(cases))
+    assert cli("promote", path).code == 0
+    baseline = Path("evalgate-baseline.jsonl").read_text()
+    assert "hunter" not in baseline and "4f60" not in baseline
+    done = cli("compare", "evalgate-baseline.jsonl", path, "--report", "report.json")
+    assert sum(category["paired"] for category in done.report["categories"]) == 4
+
+
+@pytest.mark.parametrize(
+    "second", ["import absent_module", "def test_b(): raise KeyboardInterrupt"]
+)
+def test_a_run_that_broke_off_has_a_problem(pytester, second):
+    pytester.makepyfile(test_a="def test_a(): pass", test_b=second)
+    pytester.runpytest(*OPTIONS, "--continue-on-collection-errors", no_reraise_ctrlc=True)
+    assert "is not whole" in read_run("r.xml").end.problems[0]
+
+
+def test_the_gates_own_report_is_refused(pytester):
+    pytester.makepyfile("import pytest\n@pytest.mark.evalgate\ndef test_a(): assert 0")
+    pytester.runpytest(*OPTIONS, "-p", "evalgate", "--evalgate-save=run.jsonl")
+    with pytest.raises(InputError, match="--evalgate-save"):
+        read_run("r.xml")
+
+
+REFUSED = {
+    "document type": '<!DOCTYPE t [<!ENTITY a "aa">]><testsuite>&a;</testsuite>',
+    "nested deeper": "<testsuite>" * 101,
+    "not valid XML": '<testsuite><testcase name="t"/>',
+    "not a JUnit report": "<html/>",
+    "no test cases": "<testsuites/>",
+    "'t' occurs twice": '<testsuite><testcase name="t"/><testcase name="t"/></testsuite>',
+    "by position": '<testsuites name="promptfoo"/>',
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_refusals(tmp_path, message):
+    (tmp_path / "r").write_text(REFUSED[message])
+    with pytest.raises(InputError, match=message):
+        read_run(tmp_path / "r")
