@@ -2,11 +2,10 @@
 
 import argparse
 
-from ..gate.decide import decide, with_look_recorded
 from ..gate.scope import Scope
-from ..reports.files import publish
 from ..reports.formats import FORMATS, check_report_paths
 from ..reports.terminal import decision_lines
+from ..runner.verdict import publish_verdict
 from . import console
 from .inputs import RUN_HELP, Inputs, add_input_arguments, add_label_argument, add_report_argument
 
@@ -27,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     }.items():
         parser.add_argument(option, action="append", default=[], metavar="CATEGORY", help=purpose)
     parser.add_argument(
-        "--holdout", action="store_true", help="judge the holdout, and log the look"
+        "--holdout", action="store_true", help="judge the holdout, and note its use in the ledger"
     )
     parser.add_argument(
         "--show-outputs",
@@ -46,9 +45,15 @@ def run(arguments: argparse.Namespace) -> int:
     scope = Scope(tuple(arguments.only), tuple(arguments.accept), arguments.holdout)
     scope.check_categories(inputs.check_categories([baseline, candidate]))
 
-    full_baseline = inputs.log.full_run(baseline)
-    decision = decide(baseline, candidate, inputs.policy, scope, full_baseline=full_baseline)
-    decision = with_look_recorded(decision, baseline)
+    decision, ci_commands = publish_verdict(
+        baseline,
+        candidate,
+        inputs.policy,
+        scope,
+        log=inputs.log,
+        reports=arguments.report,
+        show_outputs=arguments.show_outputs,
+    )
     console.show(decision_lines(decision, console.width(), verbose=arguments.verbose))
-    console.write(publish(decision, arguments.report, outputs=arguments.show_outputs))
+    console.write(ci_commands)
     return decision.exit_code

@@ -7,6 +7,8 @@ import pytest
 if TYPE_CHECKING:
     from ..runner.recorder import Recorder
 
+RECORDER = pytest.StashKey["Recorder"]()
+
 _FLAG: dict[str, Any] = {"action": "store_true"}
 _MANY: dict[str, Any] = {"action": "append", "default": []}
 # Each of these asks for a verdict, so it turns the gate on by itself.
@@ -15,21 +17,27 @@ _GATING = {
     "-report": (_MANY | {"metavar": "FILE"}, "write a .json, .md or .html report; repeatable"),
     "-only": (_MANY | {"metavar": "CATEGORY"}, "judge only this category, as a partial gate"),
     "-accept": (_MANY | {"metavar": "CATEGORY"}, "let an intended change through"),
-    "-holdout": (_FLAG, "judge the holdout alone, and log the look"),
+    "-holdout": (_FLAG, "judge the holdout alone, and note its use in the ledger"),
     "-early-stop": (_FLAG, "stop each category once its verdict is settled"),
 }
 _OTHERS = {
     "-update": (_FLAG, "run the evals and store the baseline"),
     "-prune": (_FLAG, "with --evalgate-update, remove the cases that no longer exist"),
+    "-new-only": (_FLAG, "with --evalgate-update, run and store only new and edited cases"),
     "-save": ({"metavar": "FILE"}, "write the run to FILE; alone, it records without judging"),
     "-resume": (_FLAG, "reuse the last run's answers, if the code and labels are the same"),
+    "-regrade": ({"metavar": "FILE"}, "take each evalgate.answer from a run or an outputs file"),
     "-policy": ({"metavar": "FILE"}, "default: gate.yaml in the rootdir"),
     "-baseline": ({"metavar": "FILE"}, "default: the policy's baseline"),
     "-repeat": ({"metavar": "K"}, "take K samples of every case"),
+    "-concurrency": ({"metavar": "N"}, "keep up to N samples in flight in each process"),
+    "-budget": ({"metavar": "AMOUNT"}, "start no sample once the recorded cost adds up to AMOUNT"),
     "-seed": ({"metavar": "N"}, "with --evalgate-early-stop, fix the order; default: random"),
     "-label": (_MANY | {"metavar": "K=V"}, "label the run, as in model=gpt-4o; repeatable"),
     "-show-outputs": (_FLAG, "put failure messages and recorded text in Markdown and annotations"),
 }
+# These make no sense in a plain run, so they turn the gate on too. A budget must never be ignored.
+_RECORDING = ("-update", "-prune", "-new-only", "-resume", "-regrade", "-budget")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -48,7 +56,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "evalgate(category, id, cluster, split, name, ignore): an eval, for pytest --evalgate.",
     )
     option = config.option
-    recording = option.evalgate_update or option.evalgate_prune or option.evalgate_resume
+    recording = any(config.getoption(f"--evalgate{suffix}") for suffix in _RECORDING)
     active = recording or option.evalgate_save is not None or asks_for_verdict(config)
     if active and not (
         option.help or option.markers or option.showfixtures or option.show_fixtures_per_test
@@ -61,6 +69,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def evalgate(request: pytest.FixtureRequest) -> "Recorder":
     """Record an eval's output and numbers, and read which sample of its case this is."""
-    from ..runner.recorder import recorder_of
+    from ..runner.recorder import Recorder
 
-    return recorder_of(request.node)
+    # Outside the gate, nothing reads what is recorded.
+    return request.node.stash.get(RECORDER, None) or Recorder()

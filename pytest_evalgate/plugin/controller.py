@@ -1,6 +1,5 @@
 """The run as a whole: what went wrong with it, and how it ends."""
 
-import gc
 import shutil
 import sys
 from collections.abc import Generator
@@ -11,10 +10,13 @@ import pytest
 from ..errors import InputError
 from ..reports.layout import MARKUP, Line, encodable
 from ..runner.coordinator import Coordinator
+from ..runner.job import Job
+from ..runner.messages import Link
 from . import synthetic_reports
-from .garbage import long_lived
+from .conflicts import refuse_options
 from .link import connect_worker
 from .observation import STATUS, STATUSES
+from .options import options_of
 from .repeats import case_nodeid
 from .uncollected import uncollected_files
 
@@ -24,6 +26,23 @@ if TYPE_CHECKING:
 
 def usage_error(error: InputError) -> pytest.UsageError:
     return pytest.UsageError(Line(f"evalgate: {error}").for_stream(sys.stderr))
+
+
+def start_controller(config: pytest.Config) -> Link:
+    """Set the run up in the process that the user started, and return the way to reach it."""
+    try:
+        refuse_options(config)
+        job = Job.of(options_of(config))
+        coordinator = Coordinator(job)
+    except InputError as error:
+        raise usage_error(error) from None
+    if job.options.early_stop and config.getoption("maxschedchunk", 0) is None:
+        # xdist hands out long stretches by default, and only a finished start can be judged.
+        config.option.maxschedchunk = 1
+    if job.paths:
+        config.args, config.args_source = list(map(str, job.paths)), pytest.Config.ArgsSource.ARGS
+    config.pluginmanager.register(Controller(config, coordinator), "evalgate-controller")
+    return coordinator.answer
 
 
 class Controller:
@@ -104,13 +123,11 @@ class Controller:
             broken = [case.nodeid for case in self.coordinator.cases if case.key in ending.broken]
             synthetic_reports.remember_failures(self.config, broken)
 
-    @long_lived()
     def _conclude(self, failed_tests: int) -> "Ending":
-        gc.collect()  # what the tests left must still raise its warnings
         from ..runner.conclusion import conclude
 
         run = self.coordinator.finish(self.problems, self._uncollected())
-        return conclude(self.config, self.coordinator, run, failed_tests, self._width())
+        return conclude(self.coordinator, run, failed_tests, self._width())
 
     def _uncollected(self) -> list[str]:
         known = self.coordinator

@@ -1,58 +1,18 @@
-"""The messages between a process that runs tests and the coordinator. All are plain JSON."""
+"""Carrying messages between an xdist worker and the coordinator on the controller."""
 
 import json
 import os
 import threading
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any
 
 import pytest
 
-Topic = Literal["plan", "wanted", "record", "finished", "wrote"]
-Link = Callable[[Topic, Any], Any]
+from ..runner.messages import NOT_NEEDED, Case, Link, Manifest, Observed, Schedule, Slot, Topic
 
-NOT_NEEDED = "not needed: the gate stopped early"
+__all__ = ["NOT_NEEDED", "Case", "Link", "Manifest", "Observed", "Schedule", "Slot"]
+
 _CHANNEL = "evalgate_channel"
 _PATHS = "evalgate_paths"
-
-
-class Case(NamedTuple):
-    key: str
-    fingerprint: str
-    category: str
-    cluster: str
-    split: str
-    nodeid: str
-    rerun: str  # the argument that selects it from the folder where pytest was started
-    step: int  # pytest-repeat makes an item for each of its steps
-    steps: int
-
-
-class Manifest(TypedDict):
-    selected: list[Case]
-    deselected: list[Case]
-    fixture_groups: list[str]  # of the selected cases, where the run may stop early
-    refusal: str  # why the suite can't be gated as it is
-    collection_failed: bool
-
-
-class Slot(NamedTuple):
-    """One sample to take."""
-
-    case: int  # its place in `Manifest.selected`
-    sample: int
-
-
-class Schedule(TypedDict):
-    slots: list[Slot]  # where the run may stop early, in running order
-    wrong_answer_types: dict[str, list[str]]  # by category
-
-
-class Observed(TypedDict):
-    slot: Slot
-    outcome: Literal["pass", "fail", "error", "skip"]
-    fatal: str  # why the whole run can't be judged
-    detail: dict[str, Any]
 
 
 def connect_worker(node: Any, answer: Link, paths: list[str]) -> None:

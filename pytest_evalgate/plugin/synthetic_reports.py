@@ -1,26 +1,21 @@
 """Telling the rest of pytest, so that its summary, JUnit XML and `--lf` agree with the gate."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import pytest
 
 from ..reports.figures import printable
 from ..reports.layout import inert
 
+if TYPE_CHECKING:
+    from ..runner.conclusion import Entry
+
 _FILE = "evalgate"
 _LAST_FAILED = "cache/lastfailed"
 
 
-class Entry(NamedTuple):
-    """A category's result, as one test."""
-
-    name: str
-    outcome: Literal["passed", "failed", "error"]
-    text: str
-
-
-def post(session: pytest.Session, entries: Iterable[Entry]) -> None:
+def post(session: pytest.Session, entries: Iterable["Entry"]) -> None:
     for name, outcome, text in entries:
         nodeid = f"{_FILE}::{printable(name).replace('::', ':')}"
         message = inert(text)

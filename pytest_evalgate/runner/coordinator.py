@@ -8,21 +8,32 @@ import msgspec
 from ..errors import InputError, quoted
 from ..files import limits
 from ..files.names import HOLDOUT, lookalikes
-from ..plugin.link import Case, Manifest, Observed, Schedule, Slot, Topic
 from ..runs.keys import concealed
 from ..runs.records import Detail, Outcome, Sample
 from ..runs.run import Run
 from ..store.journal import Journal
 from .job import Job
+from .messages import (
+    NOT_NEEDED,
+    Case,
+    ErrorSettings,
+    Further,
+    Manifest,
+    Observed,
+    Permit,
+    Schedule,
+    Slot,
+    Topic,
+)
 
 if TYPE_CHECKING:
-    from .referee import Referee
+    from .early_stopping import EarlyStopping
 
 
 class Coordinator:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.journal = Journal(job.root, job.header, job.not_code)
+        self.journal = Journal(job.options.root, job.header, job.not_code)
         self.cases: list[Case] = []
         self.deselected: list[Case] = []
         self.refusal: InputError | None = None
@@ -33,7 +44,7 @@ class Coordinator:
         self._unselected: list[str] = []
         self._awaited: set[Slot] = set()
         self._fatal: dict[str, list[str]] = {}
-        self._referee: Referee | None = None
+        self._stopping: EarlyStopping | None = None
         self._lock = threading.RLock()
 
     def answer(self, topic: Topic, content: Any) -> Any:
@@ -43,6 +54,7 @@ class Coordinator:
                 handlers = {
                     "plan": self._plan,
                     "wanted": self._is_wanted,
+                    "start": self._start,
                     "record": self._record,
                     "finished": self._finished,
                     "wrote": self.journal.wrote,
@@ -75,8 +87,8 @@ class Coordinator:
         categories = {case.category for case in everything}
         if not manifest["collection_failed"]:
             self._check_categories(categories)
-        elif not job.runs_after_collection_errors:  # xdist would go on, and pay for nothing
-            return Schedule(slots=[], wrong_answer_types={})
+        elif not job.options.runs_after_collection_errors:  # xdist would go on, and pay for nothing
+            return self._schedule_of([], set())
 
         self._repeats = {category: job.repeats_of(category) for category in categories}
         wanted = self._wanted()
@@ -89,44 +101,61 @@ class Coordinator:
             raise InputError(f"the repeats are past the limit of {limits.REPEATS:,}. Take fewer.")
         keys = {case.key for _, case in wanted}
         self._unselected = sorted({case.key for case in everything} - keys)
-        reused = self._reusable(slots) if job.resumes and job.runs_tests else {}
-        if job.runs_tests:
+        reused = self._reusable(slots) if job.options.resume and job.options.runs_tests else {}
+        if job.options.runs_tests:
             keep = {job.baseline.header.run_id} if job.baseline else set()
             self.journal.start(keys, reused.values(), job.save, keep)
         self._awaited = {slot for slot in slots if slot not in reused}
         if job.stops_early:
             slots = self._ordered_for_stopping(slots, reused, manifest["fixture_groups"])
+        return self._schedule_of([slot for slot in slots if slot not in reused], categories)
+
+    def _schedule_of(self, slots: list[Slot], categories: set[str]) -> Schedule:
+        settings = {name: self.job.policy.settings(name) for name in categories}
         return Schedule(
-            slots=[slot for slot in slots if slot not in reused],
+            slots=slots,
+            concurrency=self.job.concurrency,
+            error_settings={
+                name: ErrorSettings(
+                    errors=its.errors if isinstance(its.errors, str) else list(its.errors),
+                    error_messages=list(getattr(its, "error_messages", ())),
+                )
+                for name, its in settings.items()
+            },
             wrong_answer_types={
-                name: list(job.policy.settings(name).wrong_answer_types) for name in categories
+                name: list(its.wrong_answer_types) for name, its in settings.items()
             },
         )
+
+    def _start(self, place: tuple[int, int]) -> Permit:
+        unwanted = self._stopping is not None and not self._is_wanted(place)
+        return Permit(skip=NOT_NEEDED if unwanted else "", stored=None)
 
     def _ordered_for_stopping(
         self, slots: list[Slot], reused: dict[Slot, Sample], groups: list[str]
     ) -> list[Slot]:
-        from .referee import Referee
+        from .early_stopping import EarlyStopping
 
         planned = {slot: self._sample(slot, "unrun", None) for slot in slots}
-        self._referee = referee = Referee(self.job, self.journal.header, planned)
+        self._stopping = stopping = EarlyStopping(self.job, self.journal.header, planned)
         for slot, sample in reused.items():
-            referee.record(slot, sample)
-        return [slot for slot in referee.schedule(groups) if self._is_wanted(slot)]
+            stopping.record(slot, sample)
+        return [slot for slot in stopping.schedule(groups) if self._is_wanted(slot)]
 
     def _is_wanted(self, place: tuple[int, int]) -> bool:
         slot = Slot._make(place)
-        assert self._referee is not None
-        if slot in self._awaited and not self._referee.wanted(slot):
+        assert self._stopping is not None
+        if slot in self._awaited and not self._stopping.wanted(slot):
             self._awaited.remove(slot)
             self.journal.add(self._sample(slot, "unrun", None))
         return slot in self._awaited
 
-    def _finished(self, place: tuple[int, int]) -> None:
+    def _finished(self, place: tuple[int, int]) -> list[Further]:
         slot = Slot._make(place)
         sample = self.journal.latest(self.cases[slot.case].key, slot.sample)
-        if self._referee and sample:
-            self._referee.record(slot, sample)
+        if self._stopping and sample:
+            self._stopping.record(slot, sample)
+        return []
 
     def _check_categories(self, collected: set[str]) -> None:
         job = self.job
@@ -138,7 +167,7 @@ class Coordinator:
         known = collected.union(job.baseline.categories.used() if job.baseline else ())
         job.scope.check_categories(known)
         # A first shard knows only its own categories; the gate that judges it checks the policy.
-        if job.baseline or (collected and (job.sees_whole_suite or job.updates)):
+        if job.baseline or (collected and (not job.options.names_paths or job.options.update)):
             job.policy.check_categories(known)
 
     def _wanted(self) -> list[tuple[int, Case]]:
@@ -148,7 +177,7 @@ class Coordinator:
         return [
             (index, case)
             for index, case in enumerate(self.cases)
-            if job.updates or (case.split == HOLDOUT) == job.scope.holdout
+            if job.options.update or (case.split == HOLDOUT) == job.scope.holdout
             if not job.scope.only
             or job.scope.judges(judged_in.get(concealed(case.key), case.category))
         ]
@@ -203,15 +232,15 @@ class Coordinator:
         )
 
     def finish(self, problems: list[str], uncollected: list[str]) -> Run:
-        """Both arguments are what the controller saw."""
+        """Close the log and return the finished run."""
         with self._lock:
             problems = list(problems)
-            for slot in sorted(self._awaited) if self._referee else ():
+            for slot in sorted(self._awaited) if self._stopping else ():
                 self._is_wanted(slot)
             for cause, keys in sorted(self._fatal.items())[:5]:
                 more = f" (and {len(set(keys)) - 1:,} more)" if len(set(keys)) > 1 else ""
                 problems.append(f"The eval {min(keys)}{more} {cause}.")
-            if not self.job.runs_tests:
+            if not self.job.options.runs_tests:
                 problems.append("No eval ran, as the options only collect or set up tests.")
             elif self._awaited and not problems:
                 problems.append(

@@ -1,14 +1,14 @@
 """Early stopping in the coordinator's terms: slots and samples, where the gate has rows."""
 
 from ..gate.family import with_errors_judged
-from ..plugin.link import Slot
 from ..runs.records import Header, Sample
 from ..runs.run import Run
 from ..sampling.early_stop import EarlyStop
 from .job import Job
+from .messages import Slot
 
 
-class Referee:
+class EarlyStopping:
     def __init__(self, job: Job, header: Header, planned: dict[Slot, Sample]) -> None:
         assert job.baseline is not None and header.seed is not None
         self._policy, self._header = job.policy, header

@@ -1,0 +1,102 @@
+"""The messages between a process that runs evals and the coordinator. All are plain JSON.
+
+| Topic    | Sent                                           | Content    | Reply           |
+|----------|------------------------------------------------|------------|-----------------|
+| plan     | once by each process, after collection         | `Manifest` | `Schedule`      |
+| start    | right before a sample's call begins            | `Slot`     | `Permit`        |
+| record   | after each try at a sample                     | `Observed` | nothing         |
+| finished | when no plugin will try the sample again       | `Slot`     | `list[Further]` |
+
+The reply is None once the run has been refused. JSON turns a named tuple into a list, so the
+receiver restores it with `_make`.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypedDict
+
+Topic = Literal["plan", "start", "record", "finished", "wanted", "wrote"]
+Link = Callable[[Topic, Any], Any]
+
+# The reasons for which a sample may not start.
+NOT_NEEDED = "not needed: the gate stopped early"
+OVER_BUDGET = "not run: the budget is spent"
+NO_STORED_ANSWER = "there is no stored answer to grade again"
+RUN_ENDED = "not run: the gate can't judge this run"
+
+
+class Case(NamedTuple):
+    key: str
+    fingerprint: str
+    category: str
+    cluster: str
+    split: str
+    nodeid: str
+    rerun: str  # the argument that selects it from the folder where pytest was started
+    step: int  # pytest-repeat makes an item for each of its steps
+    steps: int
+
+
+class Manifest(TypedDict):
+    """What one process collected."""
+
+    selected: list[Case]
+    deselected: list[Case]
+    fixture_groups: list[str]  # of the selected cases, where the run may stop early
+    refusal: str  # why the suite can't be gated as it is
+    collection_failed: bool
+
+
+class Slot(NamedTuple):
+    """One sample to take."""
+
+    case: int  # its place in `Manifest.selected`
+    sample: int
+
+
+class ErrorSettings(TypedDict):
+    """The fields of a category's `Settings` that tell a wrong answer from an error."""
+
+    errors: str | list[str]
+    error_messages: list[str]
+
+
+class Schedule(TypedDict):
+    slots: list[Slot]  # where the run may stop early, in running order
+    concurrency: int  # how many samples each process may have in flight
+    error_settings: dict[str, ErrorSettings]  # by category
+    wrong_answer_types: dict[str, list[str]]  # by category
+
+
+class StoredAnswers(TypedDict):
+    """What a sample's calls of `evalgate.answer` gave in an earlier run."""
+
+    answers: list[Any]
+    recorded: dict[str, float | str]  # the values that belong to the answers, not to the grader
+
+
+class Permit(TypedDict):
+    skip: str  # why the sample must not start, or "" if it may
+    stored: StoredAnswers | None  # for `Recorder.replay`
+
+
+class _ObservedExtras(TypedDict, total=False):
+    retry_plugin: bool  # a plugin retries this eval's errors, so the gate must not
+    ran_alone: str  # the fixture, marker or plugin that kept other samples from running beside it
+
+
+class Observed(_ObservedExtras):
+    slot: Slot
+    outcome: Literal["pass", "fail", "error", "skip"]
+    fatal: str  # why the whole run can't be judged; it completes "The eval X ..."
+    detail: dict[str, Any]  # the fields of a `Detail`
+
+
+class Further(NamedTuple):
+    """A sample that the same process must take next, with its own start, record and finished.
+
+    A retry has the number of the sample that errored. A retest has the case's next number.
+    """
+
+    case: int
+    sample: int
+    wait: float  # the seconds to let pass before it starts

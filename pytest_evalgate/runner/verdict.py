@@ -1,0 +1,55 @@
+"""From two runs to a published decision, for the plugin and for `evalgate compare` alike."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import InputError
+from ..gate.decide import decide
+from ..gate.decision import Decision
+from ..gate.scope import Scope
+from ..policy.model import Policy
+from ..reports.files import publish
+from ..runs.run import Run
+from ..store.ledger import LEDGER_NAME, record_look
+from ..store.log import Log
+
+
+class Verdict(NamedTuple):
+    decision: Decision
+    ci_commands: list[str]  # lines that the CI service should see on standard output
+
+
+def publish_verdict(
+    baseline: Run,
+    candidate: Run,
+    policy: Policy,
+    scope: Scope,
+    *,
+    log: Log,
+    reports: Sequence[Path],
+    show_outputs: bool,
+    failed_tests: int = 0,
+) -> Verdict:
+    """Decide, note any use of the holdout, and write the reports.
+
+    A ledger or report that can't be written becomes a problem of the run, which then can't pass.
+    """
+    decision = decide(baseline, candidate, policy, scope, full_baseline=log.full_run(baseline))
+    decision = replace(decision, failed_tests=failed_tests)
+    try:
+        decision = _with_holdout_use_recorded(decision, baseline)
+        return Verdict(decision, publish(decision, reports, outputs=show_outputs))
+    except InputError as error:
+        return Verdict(replace(decision, problems=(*decision.problems, str(error))), [])
+
+
+def _with_holdout_use_recorded(decision: Decision, baseline: Run) -> Decision:
+    """Add this use of the holdout to the ledger, and tell the decision of the earlier ones."""
+    if not decision.scope.holdout or not decision.total.paired:
+        return decision
+    holdout = baseline.split(holdout=True)
+    keys = holdout.take(holdout.categories.where(decision.scope.judges)).keys
+    earlier = record_look(decision.policy.folder / LEDGER_NAME, decision.candidate, keys)
+    return replace(decision, earlier_looks=tuple(earlier))
