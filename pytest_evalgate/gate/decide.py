@@ -8,7 +8,6 @@ from ..policy.model import Policy
 from ..runs.records import Header
 from ..runs.run import Run
 from ..store.baseline import check_baseline
-from ..store.ledger import LEDGER_NAME, record_look
 from ..store.provenance import GRADER_LABEL
 from ..store.shards import problems_of
 from .decision import Decision, LabelChange, Result
@@ -97,16 +96,6 @@ def decide(
         moves=() if scope.holdout else moves(pairing),
         cached_repeats=cached_repeats(judged),
     )
-
-
-def with_look_recorded(decision: Decision, baseline: Run) -> Decision:
-    """Write a look at the holdout to the ledger, and note the looks before it."""
-    if not decision.scope.holdout or not decision.total.paired:
-        return decision
-    holdout = baseline.split(holdout=True)
-    keys = holdout.take(holdout.categories.where(decision.scope.judges)).keys
-    earlier = record_look(decision.policy.folder / LEDGER_NAME, decision.candidate, keys)
-    return replace(decision, earlier_looks=tuple(earlier))
 
 
 def changed_graders(baseline: Header, candidate: Header) -> tuple[str, ...]:

@@ -112,7 +112,7 @@ class Finding:
         settings = self.member.settings
         if not (settings.blocking and self.shown):
             return False
-        if settings.rule == "must_pass" or settings.underpowered == "block":
+        if settings.rule == "must_pass" or settings.when_underpowered == "block":
             return True
         if settings.underpowered == "warn":
             return self.powered

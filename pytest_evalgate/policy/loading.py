@@ -12,7 +12,7 @@ from ..files import limits
 from ..files.names import keyword, name_text
 from ..files.yaml_nodes import line_of, read_yaml
 from . import model, values
-from .model import POLICY_NAME, Override, Policy, Settings
+from .model import POLICY_NAME, Metric, Override, Policy, Settings
 
 Parser = Callable[[yaml.Node], Any]
 
@@ -34,10 +34,12 @@ def load_policy(path: str | Path) -> Policy:
     path = Path(path)
     root = read_yaml(path, limits.POLICY_BYTES)
     found = _Reader(path).policy(root) if root is not None else {}
-    defaults = Settings(**found.pop("defaults", {}))
-    if "overall" in found:
-        pooled = Settings(margin=defaults.margin, underpowered=defaults.underpowered)
-        found["overall"] = replace(pooled, **found["overall"])
+    defaults = Settings(metrics=found.pop("metrics", ())).changed(found.pop("defaults", {}))
+    if isinstance(overall := found.pop("overall", True), bool):
+        found["pooled"] = overall
+    else:
+        pool = Settings(margin=defaults.margin, underpowered=defaults.underpowered)
+        found["overall"] = replace(pool, **overall)
     return Policy(folder=path.parent, file=path, defaults=defaults, **found)
 
 
@@ -67,6 +69,16 @@ def _between(low: float, high: float) -> Parser:
     return lambda node: values.share_between(_text(node), low, high)
 
 
+def _parsed(parse: Callable[[str], Any]) -> Parser:
+    return lambda node: parse(_text(node))
+
+
+def _messages(node: yaml.Node) -> tuple[str, ...]:
+    if "" in (messages := _texts(node)):
+        raise ValueError("an empty message would make every failure an error. Remove it.")
+    return messages
+
+
 def _errors(node: yaml.Node) -> str | tuple[str, ...]:
     if isinstance(node, yaml.SequenceNode):
         return tuple(map(values.exception_name, _texts(node)))
@@ -78,12 +90,26 @@ def _errors(node: yaml.Node) -> str | tuple[str, ...]:
 
 _SETTINGS: dict[str, Parser] = {
     "severity": _one_of(model.Severity),
-    "margin": lambda node: values.share(_text(node)),
-    "rule": _one_of(model.Rule),
+    "margin": _parsed(values.share),
+    "rule": _one_of(model.RuleName),
     "underpowered": _one_of(model.Underpowered),
-    "repeats": lambda node: values.repeats(_text(node)),
-    "baseline_repeats": lambda node: values.repeats(_text(node)),
+    "repeats": _parsed(values.repeats),
+    "baseline_repeats": _parsed(values.repeats),
     "errors": _errors,
+    "error_messages": _messages,
+    "retries": lambda node: values.whole_number(_text(node), 0, values.MOST_RETRIES),
+    "floor": _parsed(values.rate),
+    "ceiling": _parsed(values.rate),
+    "pass_fail": _parsed(values.switch),
+    "grader_files": _texts,
+}
+_METRIC: dict[str, Parser] = {key: _SETTINGS[key] for key in ("severity", "rule", "underpowered")}
+_METRIC |= {
+    "margin": _parsed(values.metric_margin),
+    "better": _one_of(model.Better),
+    "kind": _one_of(model.Kind),
+    "floor": _parsed(values.amount),
+    "ceiling": _parsed(values.amount),
 }
 _OVERALL = {key: _SETTINGS[key] for key in ("margin", "underpowered")} | {
     "rule": lambda node: values.choice(_text(node), ("regression", "non_inferiority"))
@@ -107,15 +133,34 @@ class _Reader:
                 "power": _between(0.5, 0.9999),
                 "confidence": _between(0.5, 0.999999),
                 "interval": _one_of(model.IntervalMethod),
-                "defaults": lambda node: self._fields(node, _SETTINGS),
-                "overall": lambda node: self._fields(node, _OVERALL),
+                "concurrency": _parsed(values.concurrency),
+                "outputs": _text,
+                "defaults": self._settings,
+                "overall": self._overall,
+                "metrics": self._metrics,
                 "categories": self._categories,
             },
         )
 
+    def _settings(self, node: yaml.Node) -> dict[str, Any]:
+        return self._fields(node, _SETTINGS | {"metrics": self._metrics})
+
+    def _overall(self, node: yaml.Node) -> dict[str, Any] | bool:
+        if isinstance(node, yaml.ScalarNode) and node.value.isalpha() and not _is_empty(node):
+            return values.switch(_text(node))
+        return self._fields(node, _OVERALL)
+
+    def _metrics(self, node: yaml.Node) -> tuple[Metric, ...]:
+        if isinstance(node, yaml.SequenceNode):
+            raise ValueError("it is a list. Write each metric as `name: {margin: 0.2}`.")
+        return tuple(
+            Metric(name_text(key.value), line=line_of(key), **self._fields(value, _METRIC))
+            for key, value in self._pairs(node)
+        )
+
     def _categories(self, node: yaml.Node) -> tuple[Override, ...]:
         return tuple(
-            Override(name_text(key.value), self._fields(value, _SETTINGS), line_of(key))
+            Override(name_text(key.value), self._settings(value), line_of(key))
             for key, value in self._pairs(node)
         )
 
@@ -148,6 +193,8 @@ class _Reader:
 
 
 def _where_it_belongs(name: str, parsers: Mapping[str, Parser]) -> str:
+    if name in _METRIC and name not in _SETTINGS:
+        return "It goes under a metric."
     if name in _SETTINGS:
         return "It goes under `defaults:` or under a category."
     return suggestion(name, parsers)

@@ -7,7 +7,10 @@ from fractions import Fraction
 from ..errors import quoted, suggestion
 from ..files import limits
 from ..files.names import keyword
+from .model import Percentage
 
+MOST_IN_FLIGHT = 10_000
+MOST_RETRIES = 10
 _NUMBER = re.compile(r"([+-]?(?:\d{1,30}(?:[.,]\d{0,30})?|\.\d{1,30})(?:e[+-]?\d\d?)?)\s*(%?)")
 
 
@@ -32,6 +35,30 @@ def share(text: str) -> Fraction:
     return value
 
 
+def rate(text: str) -> Fraction:
+    """A share that may also be the whole: 1 or 100%."""
+    return Fraction(1) if amount(text) == 1 else share(text)
+
+
+def amount(text: str) -> Fraction:
+    """A number in a metric's own unit, or a percentage."""
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+        plain, decimal = text.replace(",", ""), text.replace(",", ".")
+        raise ValueError(f"{text} can be read in two ways. Write {plain} or {decimal}.")
+    value, percent = _number(text)
+    return Percentage(value / 100) if percent else value
+
+
+def metric_margin(text: str) -> Fraction:
+    if (value := amount(text)) < 0:
+        raise ValueError(f"{text} is negative. Write its size, and `better: lower` if that is so.")
+    return value
+
+
+def switch(text: str) -> bool:
+    return choice(text, ("on", "off", "true", "false", "yes", "no")) in ("on", "true", "yes")
+
+
 def share_between(text: str, low: float, high: float) -> float:
     value = float(share(text))
     if not low <= value <= high:
@@ -40,11 +67,19 @@ def share_between(text: str, low: float, high: float) -> float:
 
 
 def repeats(text: str) -> int:
+    return whole_number(text, 1, limits.REPEATS)
+
+
+def concurrency(text: str) -> int:
+    return whole_number(text, 1, MOST_IN_FLIGHT)
+
+
+def whole_number(text: str, least: int, most: int) -> int:
     value, percent = (
-        _number(text) if _NUMBER.fullmatch(text.strip().lower()) else (Fraction(), False)
+        _number(text) if _NUMBER.fullmatch(text.strip().lower()) else (Fraction(-1), False)
     )
-    if percent or value.denominator != 1 or not 1 <= value <= limits.REPEATS:
-        message = f"Write a whole number from 1 to {limits.REPEATS:,}."
+    if percent or value.denominator != 1 or not least <= value <= most:
+        message = f"Write a whole number from {least} to {most:,}."
         raise ValueError(f"{quoted(text)} is out of range. {message}")
     return int(value)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -13,19 +13,29 @@ from .columns import Texts, taken
 from .records import Detail
 
 
+def number_columns(rows: Sequence[Mapping[str, float | str] | None]) -> dict[str, Floats]:
+    """A column for each name that holds a number, with NaN in the rows that lack it."""
+    columns: dict[str, Floats] = defaultdict(lambda: np.full(len(rows), np.nan))
+    for row, values in enumerate(rows):
+        for name, value in values.items() if values else ():
+            if not isinstance(value, str):
+                columns[name][row] = value
+    return dict(columns)
+
+
+def number_rows(columns: Mapping[str, Floats], size: int) -> Iterator[dict[str, float]]:
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    for row in rows if columns else repeat((), size):
+        yield {name: v for name, v in zip(columns, row, strict=True) if math.isfinite(v)}
+
+
 class DetailRows(list[Detail | None]):
     def take(self, rows: Ints) -> "DetailRows":
         return DetailRows(taken(self, rows))
 
     @property
     def numbers(self) -> dict[str, Floats]:
-        """A column for each recorded number, with NaN in the rows that lack it."""
-        columns: dict[str, Floats] = defaultdict(lambda: np.full(len(self), np.nan))
-        for row, detail in enumerate(self if any(self) else ()):
-            for name, value in detail.recorded.items() if detail else ():
-                if not isinstance(value, str):
-                    columns[name][row] = value
-        return dict(columns)
+        return number_columns([d.recorded if d else None for d in self]) if any(self) else {}
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,16 +2,18 @@
 
 import secrets
 from datetime import datetime, timezone
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from ..files import limits
+from .stops import StoredStop
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-# "unrun" is a sample that early stopping made unnecessary.
-Outcome = Literal["pass", "fail", "error", "skip", "unrun"]
+# A "scored" sample has metrics and no grade. Early stopping made an "unrun" one unnecessary.
+Outcome = Literal["pass", "fail", "scored", "error", "skip", "unrun"]
+ANSWERED = ("pass", "fail", "scored")
 Purpose = Literal["gate", "holdout", "update", "baseline", "imported"]
 
 
@@ -25,6 +27,9 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     grader_files: dict[str, str] = {}  # path: digest
     shard: tuple[int, int] | None = None  # this one's number, and how many there are
     seed: int | None = None  # of the order in which the cases ran
+    category_graders: dict[str, dict[str, str]] = {}  # each category's own `grader_files`
+    lower_is_better: tuple[str, ...] = ()  # the metrics that another tool says so of
+    regraded: str = ""  # the id of the run whose stored answers this one graded again
 
     @classmethod
     def new(cls, purpose: Purpose) -> "Header":
@@ -42,6 +47,11 @@ class Detail(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     message: str = ""
     error_types: tuple[str, ...] = ()  # the exception's class and its bases, its own name first
     recorded: dict[str, float | str] = {}
+    answers: tuple[Any, ...] = ()  # what each `evalgate.answer` returned
+    answers_masked: bool = False  # a secret was masked in one, so it can't be graded again
+    from_answers: tuple[str, ...] = ()  # the names recorded during `evalgate.answer`
+    retries: int = 0  # the tries before this one, which ended in an error
+    retry_cost: float = 0.0  # the `cost` that those tries recorded
 
 
 class Sample(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -54,10 +64,12 @@ class Sample(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     sample: Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)] = 0
     repeats: Annotated[int, msgspec.Meta(ge=1, le=limits.REPEATS)] = 1  # planned for this case
     detail: Detail | None = None
+    measures: dict[str, float] = {}  # the values of metrics, which a baseline keeps
+    retest: bool = False  # taken because the case failed, so it must enter no estimate
 
     @property
     def answered(self) -> bool:
-        return self.outcome in ("pass", "fail")
+        return self.outcome in ANSWERED
 
 
 class End(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -65,3 +77,4 @@ class End(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     problems: tuple[str, ...] = ()  # why the run can't be judged, a sentence each
     unselected: tuple[str, ...] = ()  # cases that still exist but were left out of this run
     uncollected: tuple[str, ...] = ()  # files of evals that this run didn't collect whole
+    stops: tuple[StoredStop, ...] = ()  # what early stopping settled

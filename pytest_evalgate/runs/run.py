@@ -1,9 +1,10 @@
 """A run in memory: a column for each field of its samples."""
 
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -12,14 +13,15 @@ from numpy.typing import NDArray
 
 from ..errors import InputError, quoted
 from ..files import limits
-from ..files.names import HOLDOUT
+from ..files.names import HOLDOUT, keyword
 from ..stats.answers import Answers
-from ..stats.arrays import Bools, Ints
+from ..stats.arrays import Bools, Floats, Ints
 from .columns import Coded, Coder, surely_distinct, taken
-from .details import DetailRows, Details
-from .records import End, Header, Sample
+from .details import DetailRows, Details, number_columns, number_rows
+from .records import ANSWERED, End, Header, Sample
 
 _BLOCK = 2_000  # few enough samples to stay in the processor's cache
+GRADE = ""  # the key in `Run.unreadable` that says why a table has no grade
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +38,10 @@ class Run:
     samples: Ints
     repeats: Ints
     details: Details
+    measures: dict[str, Floats] = field(default_factory=dict)
+    retests: Bools | None = None  # None in most runs, where no sample is one
+    # A reader doesn't know the policy, so a column's fault waits here until a policy needs it.
+    unreadable: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, samples: Iterable[Sample], header: Header | None = None, source: str = "") -> "Run":
@@ -43,17 +49,20 @@ class Run:
         keys: list[str] = []
         details = DetailRows()
         coders = {name: Coder() for name in ("category", "outcome", "cluster", "split")}
-        types = {"fingerprint": "S16", "sample": "int64", "repeats": "int32"}
+        types = {"fingerprint": "S16", "sample": "int64", "repeats": "int32", "retest": "bool"}
         arrays = {name: [np.zeros(0, dtype=kind)] for name, kind in types.items()}
+        measured: list[tuple[int, dict[str, Floats]]] = []
         remaining = iter(samples)
         while block := list(islice(remaining, _BLOCK)):
+            if any(values := list(map(attrgetter("measures"), block))):
+                measured.append((len(keys), number_columns(values)))
             keys.extend(map(attrgetter("case"), block))
             details.extend(map(attrgetter("detail"), block))
             for name, coder in coders.items():
                 coder.extend(map(attrgetter(name), block))
             for name, parts in arrays.items():
                 parts.append(np.fromiter(map(attrgetter(name), block), types[name], len(block)))
-        header = header or Header.new("imported")
+        header, retests = header or Header.new("imported"), np.concatenate(arrays["retest"])
         return cls(
             header=header,
             end=End(len(keys)),
@@ -67,12 +76,15 @@ class Run:
             samples=np.concatenate(arrays["sample"]),
             repeats=np.concatenate(arrays["repeats"]),
             details=details,
+            measures=_whole_columns(measured, len(keys)),
+            retests=retests if retests.any() else None,
         )
 
     @classmethod
     def joined(cls, runs: Sequence["Run"]) -> "Run":
         """All the runs' samples, under the first one's header."""
-        return cls.of(chain.from_iterable(runs), runs[0].header, runs[0].source)
+        joined = cls.of(chain.from_iterable(runs), runs[0].header, runs[0].source)
+        return replace(joined, unreadable=dict(ChainMap(*(run.unreadable for run in runs))))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -92,6 +104,8 @@ class Run:
             self.samples.tolist(),
             self.repeats.tolist(),
             self.details,
+            number_rows(self.measures, len(self)),
+            repeat(False) if self.retests is None else self.retests.tolist(),
         )
 
     def take(self, kept: Bools) -> "Run":
@@ -109,7 +123,29 @@ class Run:
             samples=self.samples[rows],
             repeats=self.repeats[rows],
             details=self.details.take(rows),
+            measures={name: column[rows] for name, column in self.measures.items()},
+            retests=None if self.retests is None else self.retests[rows],
         )
+
+    def without_retests(self) -> "Run":
+        return self if self.retests is None else self.take(~self.retests)
+
+    @cached_property
+    def numbers(self) -> dict[str, Floats]:
+        """A column for each measure and each recorded number, with NaN where a sample has none."""
+        columns = dict(self.details.numbers)
+        for name, column in self.measures.items():
+            columns[name] = np.where(np.isnan(column), columns.get(name, np.nan), column)
+        return columns
+
+    def measure(self, name: str) -> Floats | None:
+        """A metric's column, however its name is capitalised. It is NaN where no answer has one."""
+        spellings = (other for other in self.numbers if keyword(other) == keyword(name))
+        if (found := name if name in self.numbers else next(spellings, None)) is None:
+            return None
+        column = self.numbers[found]
+        usable = self.answered & np.isfinite(column)
+        return np.where(usable, column, np.nan) if usable.any() else None
 
     def split(self, *, holdout: bool) -> "Run":
         return self.take(self.splits.where(lambda name: (name == HOLDOUT) == holdout))
@@ -119,7 +155,7 @@ class Run:
 
     @property
     def answered(self) -> Bools:
-        return self.with_outcome("pass", "fail")
+        return self.with_outcome(*ANSWERED)
 
     @property
     def stopped_early(self) -> bool:
@@ -161,6 +197,15 @@ class Run:
         return self
 
 
+def _whole_columns(blocks: list[tuple[int, dict[str, Floats]]], size: int) -> dict[str, Floats]:
+    """Each block comes with its first row, and may lack any column."""
+    columns: dict[str, Floats] = defaultdict(lambda: np.full(size, np.nan))
+    for first, block in blocks:
+        for name, values in block.items():
+            columns[name][first : first + len(values)] = values
+    return dict(columns)
+
+
 @dataclass(frozen=True, eq=False)
 class Cases:
     """A run's samples gathered by case, in order of first appearance."""
@@ -191,7 +236,7 @@ class Cases:
             categories, clusters = run.categories.take(first), run.clusters.take(first)
         answered = rows[run.answered[rows]]
         counts = np.bincount(of_row[answered], minlength=len(keys))
-        answers = Answers.of(run.with_outcome("pass")[answered], counts)
+        answers = Answers.of(~run.with_outcome("fail")[answered], counts)
         return cls(keys, of_row, rows, starts, answers, categories, clusters)
 
     def __len__(self) -> int:

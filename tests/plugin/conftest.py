@@ -1,7 +1,11 @@
+from importlib import import_module
+
 import pytest
 from projects import Project
 
 # An in-process run drops the modules that it imported, and compiled ones can't be loaded twice.
+for module in ("plugin.controller", "policy.loading", "runner.conclusion"):
+    import_module(f"pytest_evalgate.{module}")
 
 
 @pytest.fixture
