@@ -12,6 +12,7 @@ from ..policy.model import Policy
 from ..runs.columns import Coded
 from ..runs.records import Outcome
 from ..runs.run import Run
+from ..runs.stops import StoredStop
 from ..stats.arrays import Floats, Ints
 from ..stats.completions import FAILED, MISSING, PASSED, UNKNOWN, Draws
 from ..stats.confidence_sequence import weighted_order
@@ -94,6 +95,14 @@ class EarlyStop:
                 watch.settled = "alarm"
             if watch.settled == "alarm" and member.settings.blocking:
                 self.blocked |= not self._scope.accepts(member.name)
+
+    def stops(self) -> tuple[StoredStop, ...]:
+        """One for each category or pool that has a sample left."""
+        return tuple(
+            watch.stored()
+            for watch in self.watches.values()
+            if (self.outcomes[self.rows_of(watch.plan.member)] == UNKNOWN).any()
+        )
 
     def rows_of(self, member: Member) -> Ints:
         paired = self._paired_rows(self.family.cases_of(member))

@@ -3,11 +3,12 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from ..gate.rule import MOST_UNPAIRED, Finding
+from ..gate.stop_terms import terms_of
+from ..runs.stops import Settled, StoredStop
 from ..stats.arrays import Floats, Ints
 from ..stats.completions import MISSING, UNKNOWN, Draws
 from ..stats.confidence_sequence import Bets, Side
@@ -21,9 +22,6 @@ FIRST_LOOK = 10
 # With clusters or repeats, which of the last few samples fail matters as much as how many do.
 _LAST_STRETCH = 0.1
 _ERROR_RATES = {0.001: 0.8, 0.04: 0.1, 0.1: 0.1}
-
-# An alarm is a block or, in an advisory category, a regression.
-Settled = Literal["alarm", "clear"]
 
 
 class Watch:
@@ -51,6 +49,17 @@ class Watch:
             self._finished += 1
             if self._finished == self._next_look and not self.settled:
                 self.settled = self._look()
+
+    def stored(self) -> StoredStop:
+        plan = self.plan
+        seen = replace(plan.member, paired=self.draws.paired(self.outcomes))
+        return StoredStop(
+            seen.name,
+            self.settled,
+            str(seen.settings.margin),
+            terms_of(replace(plan, member=seen)),
+            *self.failures_interval(plan.policy.confidence),
+        )
 
     def failures_interval(self, confidence: float) -> Interval:
         """For the full run's failures, in `draws.sizes`. Missing samples might be either."""
