@@ -17,6 +17,16 @@ ANSWERED = ("pass", "fail", "scored")
 Purpose = Literal["gate", "holdout", "update", "baseline", "imported"]
 
 
+class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A run that answered part of a baseline."""
+
+    run_id: str
+    time: str = ""
+    commit: str = ""
+    categories: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()  # these override `categories`
+
+
 class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     evalgate: int  # the format's version
     run_id: str
@@ -30,6 +40,7 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     category_graders: dict[str, dict[str, str]] = {}  # each category's own `grader_files`
     lower_is_better: tuple[str, ...] = ()  # the metrics that another tool says so of
     regraded: str = ""  # the id of the run whose stored answers this one graded again
+    origins: tuple[Origin, ...] = ()  # of a baseline's cases that this run didn't answer
 
     @classmethod
     def new(cls, purpose: Purpose) -> "Header":
