@@ -1,4 +1,4 @@
-"""How many calls early stopping should take on a healthy candidate."""
+"""How many calls a healthy candidate should take, with early stopping and with retests."""
 
 import numpy as np
 
@@ -6,8 +6,10 @@ from ..gate.rule import Finding, Member
 from ..policy.model import Policy
 from ..sampling.watch import Watch
 from ..stats.answers import Answers, Paired
+from ..stats.breaks import expected_retests
 from ..stats.completions import FAILED, PASSED, Draws
 from ..stats.confidence_sequence import weighted_order
+from ..stats.design import Design
 from ..stats.forecasts import draw_weights
 from .planning import CategoryPlan, Plan
 
@@ -39,13 +41,28 @@ def expected_calls(plan: Plan) -> int | None:
     return round(float(np.mean(shares)) * plan.calls)
 
 
+def retest_calls(design: Design, rate: float, level: float) -> float:
+    """The extra calls that `no_new_failures` takes on average. `level` is that of its breaks."""
+    return expected_retests(
+        cases=design.cases,
+        level=level,
+        baseline_repeats=design.baseline_repeats,
+        repeats=design.repeats,
+        shape=_beta_shape(rate, design.flip_rate),
+    )
+
+
+def _beta_shape(rate: float, flip_rate: float) -> tuple[float, float]:
+    """The beta distribution of pass chances that has this pass rate and this flip rate."""
+    rate = min(max(rate, 1e-6), 1 - 1e-6)
+    correlation = min(max(1 - flip_rate / (2 * rate * (1 - rate)), 1e-3), 1 - 1e-3)
+    size = 1 / correlation - 1
+    return rate * size, (1 - rate) * size
+
+
 def _share_run(category: CategoryPlan, policy: Policy, random: np.random.Generator) -> float:
     design = category.design
-    # The beta distribution of pass chances that has this rate and this flip rate.
-    rate = min(max(category.rate, 1e-6), 1 - 1e-6)
-    correlation = min(max(1 - design.flip_rate / (2 * rate * (1 - rate)), 1e-3), 1 - 1e-3)
-    size = 1 / correlation - 1
-    chances = random.beta(rate * size, (1 - rate) * size, (design.cases, 1))
+    chances = random.beta(*_beta_shape(category.rate, design.flip_rate), (design.cases, 1))
     before, after = (
         random.random((design.cases, repeats)) < chances
         for repeats in (design.baseline_repeats, design.repeats)

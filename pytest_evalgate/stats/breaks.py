@@ -12,6 +12,7 @@ Blackburn 1986). Clearing only ends a test sooner, so it adds no false confirmat
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate, count
@@ -22,6 +23,7 @@ from scipy.special import betaln, logsumexp, xlogy
 
 from .answers import Answers
 from .arrays import Bools, Floats, Ints
+from .exact import log_choose
 
 Standing = Literal["holds", "confirmed", "cleared", "open"]
 
@@ -83,6 +85,33 @@ def repeats_needed(cases: int, level: float) -> int:
     """The fewest baseline repeats with which retests can confirm that one of `cases` broke."""
     needed = _evidence_needed(cases, level)
     return next(repeats for repeats in count(1) if _can_confirm(repeats, repeats, needed))
+
+
+def expected_retests(
+    *, cases: int, level: float, baseline_repeats: int, repeats: int, shape: tuple[float, float]
+) -> float:
+    """The mean number of retests that an unchanged candidate takes.
+
+    The cases' pass chances follow the beta distribution with the parameters in `shape`.
+    """
+    needed, retests = _evidence_needed(cases, level), 0.0
+    for before in range(baseline_repeats + 1) if repeats < _MOST_ANSWERS else ():
+        if not _can_confirm(before, baseline_repeats, needed):
+            continue
+        # For each number of passes, how many orders of the answers so far leave the case open.
+        orders = {passes: math.comb(repeats, passes) for passes in range(repeats)}
+        for answers in range(repeats, _MOST_ANSWERS):
+            later: dict[int, int] = Counter()
+            for passes, ways in orders.items():
+                if _standing(before, baseline_repeats, passes, answers, needed) == "open":
+                    failures = baseline_repeats + answers - before - passes
+                    log_chance = betaln(shape[0] + before + passes, shape[1] + failures)
+                    log_chance += log_choose(baseline_repeats, before) - betaln(*shape)
+                    retests += ways * math.exp(log_chance)
+                    later[passes] += ways
+                    later[passes + 1] += ways
+            orders = later
+    return cases * retests
 
 
 def _evidence_needed(cases: int, level: float) -> float:
@@ -147,8 +176,7 @@ def _log_chance_if_reliable(passes: int, answers: int) -> float:
     """The chance of one sequence of baseline answers. Over the reliable sequences it sums to 1."""
     failures = answers - passes
     weights = 1 / np.arange(1, _most_failures(answers) + 2) ** 2
-    log_sequences = -math.log(answers + 1) - float(betaln(passes + 1, failures + 1))
-    return math.log(weights[failures] / weights.sum()) - log_sequences
+    return math.log(weights[failures] / weights.sum()) - float(log_choose(answers, failures))
 
 
 def _log_likelihood(passes: Ints, failures: Ints, chance: Floats) -> Floats:
