@@ -5,9 +5,12 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import pairwise
+from pathlib import Path
 from typing import NoReturn
 
 from ..errors import InputError
+from ..reports.formats import remove_old_reports
 
 USAGE_ERROR = 4
 INTERNAL_ERROR = 3
@@ -18,7 +21,7 @@ COMMANDS = {
     "init": "write a first gate.yaml for the categories in a suite or a run",
     "compare": "judge a candidate against a baseline, from files or logged runs",
     "noise": "measure how much one system's results move when nothing changed",
-    "plan": "show the drop that each category sees, and what its margin needs",
+    "plan": "show the drop that each category can detect, and the cases that it needs",
     "rank": "rank variants against a baseline, allowing for the selection",
     "promote": "make a finished run the baseline, with no new model calls",
     "runs": "list the runs in the log",
@@ -49,7 +52,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERNAL_ERROR
 
 
+def _named_reports(arguments: list[str]) -> list[Path]:
+    """The reports are found without argparse, which gives up at the first mistake."""
+    if {"-h", "--help"} & set(arguments):
+        return []
+    apart = [value for option, value in pairwise(arguments) if option == "--report"]
+    joined = [text.partition("=")[2] for text in arguments if text.startswith("--report=")]
+    return list(map(Path, apart + joined))
+
+
 def _dispatch(arguments: list[str]) -> int:
+    remove_old_reports(_named_reports(arguments))
     parser = _Parser(
         prog="evalgate",
         description="A release gate for LLM evals.",

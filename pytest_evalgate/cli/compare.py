@@ -6,6 +6,7 @@ from ..gate.scope import Scope
 from ..reports.formats import FORMATS, check_report_paths
 from ..reports.terminal import decision_lines
 from ..runner.verdict import publish_verdict
+from ..store.ledger import LEDGER_NAME, read_looks
 from . import console
 from .inputs import RUN_HELP, Inputs, add_input_arguments, add_label_argument, add_report_argument
 
@@ -43,6 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     baseline, *shards = inputs.one_each(sources)
     candidate = inputs.merged(shards)
     scope = Scope(tuple(arguments.only), tuple(arguments.accept), arguments.holdout)
+    if scope.holdout:
+        read_looks(inputs.policy.folder / LEDGER_NAME)
     scope.check_categories(inputs.check_categories([baseline, candidate]))
 
     decision, ci_commands = publish_verdict(

@@ -1,5 +1,8 @@
-"""The pytest entry point. Every pytest run imports it, so it holds only the options."""
+"""The pytest entry point. Every pytest run imports it, so it does next to nothing when idle."""
 
+import argparse
+import os
+from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -24,11 +27,19 @@ _OTHERS = {
     "-update": (_FLAG, "run the evals and store the baseline"),
     "-prune": (_FLAG, "with --evalgate-update, remove the cases that no longer exist"),
     "-new-only": (_FLAG, "with --evalgate-update, run and store only new and edited cases"),
+    "-renew": (
+        _MANY | {"metavar": "NAME"},
+        "with --evalgate-new-only, also replace this category, category:metric or case",
+    ),
     "-save": ({"metavar": "FILE"}, "write the run to FILE; alone, it records without judging"),
     "-resume": (_FLAG, "reuse the last run's answers, if the code and labels are the same"),
     "-regrade": ({"metavar": "FILE"}, "take each evalgate.answer from a run or an outputs file"),
     "-policy": ({"metavar": "FILE"}, "default: gate.yaml in the rootdir"),
     "-baseline": ({"metavar": "FILE"}, "default: the policy's baseline"),
+    "-against": (
+        {"metavar": "REF"},
+        "take the policy and the baseline from where this branch left REF",
+    ),
     "-repeat": ({"metavar": "K"}, "take K samples of every case"),
     "-concurrency": ({"metavar": "N"}, "keep up to N samples in flight in each process"),
     "-budget": ({"metavar": "AMOUNT"}, "start no sample once the recorded cost adds up to AMOUNT"),
@@ -37,7 +48,8 @@ _OTHERS = {
     "-show-outputs": (_FLAG, "put failure messages and recorded text in Markdown and annotations"),
 }
 # These make no sense in a plain run, so they turn the gate on too. A budget must never be ignored.
-_RECORDING = ("-update", "-prune", "-new-only", "-resume", "-regrade", "-budget")
+_RECORDING = ("-update", "-renew", "-prune", "-new-only", "-resume", "-regrade", "-budget", "-save")
+_INFORMING = ("help", "version", "markers", "showfixtures", "show_fixtures_per_test")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -46,8 +58,43 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(f"--evalgate{suffix}", help=purpose, **kind)
 
 
-def asks_for_verdict(config: pytest.Config) -> bool:
-    return any(config.getoption(f"--evalgate{suffix}") for suffix in _GATING)
+def _given(option: argparse.Namespace, suffixes: Iterable[str]) -> bool:
+    values = (getattr(option, f"evalgate{suffix}".replace("-", "_")) for suffix in suffixes)
+    return any(value not in (None, False, []) for value in values)
+
+
+def asks_for_verdict(option: argparse.Namespace) -> bool:
+    return _given(option, _GATING)
+
+
+def is_active(option: argparse.Namespace) -> bool:
+    only_informs = any(getattr(option, name, None) for name in _INFORMING)
+    return _given(option, (*_GATING, *_RECORDING)) and not only_informs
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    """A conftest.py can end the run as it is imported, so the guards go up before that."""
+    option = early_config.known_args_namespace
+    if not is_active(option) or "PYTEST_XDIST_WORKER" in os.environ:
+        return (yield)
+    from . import exit_code
+    from .options import invalidate_outputs
+
+    invalidate_outputs(early_config, option)
+    with exit_code.guarding_system_exit(early_config):
+        yield
+    early_config.pluginmanager.register(exit_code)  # last, so that it wraps every other plugin
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
+    """The same guard, for a run in which a conftest.py loads this plugin or adds its options."""
+    if not is_active(config.option):
+        return (yield)
+    from . import exit_code
+
+    return (yield from exit_code.pytest_cmdline_main(config))
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -55,12 +102,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "evalgate(category, id, cluster, split, name, ignore): an eval, for pytest --evalgate.",
     )
-    option = config.option
-    recording = any(config.getoption(f"--evalgate{suffix}") for suffix in _RECORDING)
-    active = recording or option.evalgate_save is not None or asks_for_verdict(config)
-    if active and not (
-        option.help or option.markers or option.showfixtures or option.show_fixtures_per_test
-    ):
+    if is_active(config.option):
         from .activation import activate
 
         activate(config)

@@ -14,9 +14,10 @@ from ..runner.job import Job
 from ..runner.messages import Link
 from . import synthetic_reports
 from .conflicts import refuse_options
+from .exit_code import GATE_EXIT_CODE
 from .link import connect_worker
 from .observation import STATUS, STATUSES
-from .options import options_of
+from .options import invalidate_outputs, options_of
 from .repeats import case_nodeid
 from .uncollected import uncollected_files
 
@@ -30,6 +31,7 @@ def usage_error(error: InputError) -> pytest.UsageError:
 
 def start_controller(config: pytest.Config) -> Link:
     """Set the run up in the process that the user started, and return the way to reach it."""
+    invalidate_outputs(config, config.option)
     try:
         refuse_options(config)
         job = Job.of(options_of(config))
@@ -111,6 +113,7 @@ class Controller:
             self.coordinator.finish(["pytest stopped on an error of its own, or of its usage."], [])
             return (yield)
         self.ending = ending = self._conclude(max(0, session.testsfailed - self.own_failures))
+        self.config.stash[GATE_EXIT_CODE] = ending.exit_code
         self.posting = True
         synthetic_reports.post(session, ending.entries)
         self.posting = False

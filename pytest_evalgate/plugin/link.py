@@ -1,12 +1,12 @@
 """Carrying messages between an xdist worker and the coordinator on the controller."""
 
 import json
-import os
 import threading
 from typing import Any
 
 import pytest
 
+from ..files.paths import relative_path
 from ..runner.messages import NOT_NEEDED, Case, Link, Manifest, Observed, Schedule, Slot, Topic
 
 __all__ = ["NOT_NEEDED", "Case", "Link", "Manifest", "Observed", "Schedule", "Slot"]
@@ -21,7 +21,7 @@ def connect_worker(node: Any, answer: Link, paths: list[str]) -> None:
     channel = node.gateway.newchannel()
     channel.setcallback(lambda text: channel.send(json.dumps(answer(*json.loads(text)))))
     node.workerinput[_CHANNEL] = channel
-    node.workerinput[_PATHS] = [os.path.relpath(path, node.config.rootpath) for path in paths]
+    node.workerinput[_PATHS] = [relative_path(path, node.config.rootpath) for path in paths]
 
 
 def join_controller(config: pytest.Config) -> Link:

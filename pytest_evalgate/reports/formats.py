@@ -1,12 +1,32 @@
 """The formats of report files. The suffix picks one."""
 
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import InputError
 from ..files.writing import check_output
 
 FORMATS = (".json", ".md", ".html")
+# How each format begins. Only such a file is ever deleted, so a mistyped command loses no input.
+_OPENINGS = re.compile(
+    rb'\{\s+"schema": \d+,|### |<!doctype html>.{,200}"Content-Security-Policy"', re.DOTALL
+)
+
+
+def remove_old_reports(paths: Iterable[Path]) -> None:
+    """Call this first of all, so that a run that is refused or killed leaves no passing report."""
+    for path in paths:
+        if path.suffix.lower() in FORMATS:
+            with suppress(OSError, ValueError):
+                if path.is_file() and _is_report(path):
+                    path.resolve().unlink()
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return bool(_OPENINGS.match(stream.read(512)))
 
 
 def check_report_paths(

@@ -1,10 +1,10 @@
 """The three ways that a run ends: judged, stored as the baseline, or only saved."""
 
-import os
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ..errors import InputError
+from ..files.paths import relative_path
 from ..gate.decide import NO_ANSWERS
 from ..gate.decision import Decision
 from ..reports.advice import explanation
@@ -97,7 +97,7 @@ def _updated(coordinator: Coordinator, run: Run, width: int | None) -> Ending:
         update = update_baseline(job.baseline_path, run, job.policy, prune=job.options.prune)
     except (UnfitRun, InputError) as reason:
         return _refused(f"The baseline is unchanged. {reason}", width)
-    name = os.path.relpath(job.baseline_path, job.options.here)
+    name = relative_path(job.baseline_path, job.options.here)
     return Ending(0, update_lines(update, name, width, "--evalgate-prune"))
 
 

@@ -8,6 +8,7 @@ import msgspec
 from ..errors import InputError, quoted
 from ..files import limits
 from ..files.names import HOLDOUT, lookalikes
+from ..files.secrets import masked
 from ..runs.keys import concealed
 from ..runs.records import Detail, Outcome, Sample
 from ..runs.run import Run
@@ -214,7 +215,7 @@ class Coordinator:
             return
         detail = msgspec.convert(observed["detail"], Detail)
         if observed["outcome"] != "pass" and case.split != HOLDOUT:
-            detail = msgspec.structs.replace(detail, node=case.rerun)
+            detail = msgspec.structs.replace(detail, node=masked(case.rerun))
         self.journal.add(self._sample(slot, observed["outcome"], detail))
 
     def _sample(self, slot: Slot, outcome: Outcome, detail: Detail | None) -> Sample:
@@ -239,12 +240,14 @@ class Coordinator:
                 self._is_wanted(slot)
             for cause, keys in sorted(self._fatal.items())[:5]:
                 more = f" (and {len(set(keys)) - 1:,} more)" if len(set(keys)) > 1 else ""
-                problems.append(f"The eval {min(keys)}{more} {cause}.")
+                problems.append(f"The eval {concealed(min(keys))}{more} {cause}.")
             if not self.job.options.runs_tests:
                 problems.append("No eval ran, as the options only collect or set up tests.")
+            elif self._schedule is None and not problems:
+                problems.append("pytest ended before it had collected the evals.")
             elif self._awaited and not problems:
                 problems.append(
                     f"The run stopped with {len(self._awaited):,} of its samples to go. "
                     "Go on with --evalgate-resume."
                 )
-            return self.journal.finish(problems, self._unselected, uncollected)
+            return self.journal.finish(map(masked, problems), self._unselected, uncollected)

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from ..errors import InputError, quoted
+from ..files.paths import relative_path
 from ..files.writing import check_output
 from ..gate.scope import Scope
 from ..policy import values
@@ -17,11 +18,11 @@ from ..policy.model import Policy
 from ..reports.formats import check_report_paths
 from ..runs.records import Header, Purpose
 from ..runs.run import Run
-from ..runs.stored import is_stored_run
 from ..store.baseline import check_baseline, read_baseline
 from ..store.ledger import LEDGER_NAME, read_looks
 from ..store.provenance import current_commit, grader_digests, parse_labels
 from .options import Options, amount, whole_number
+from .stale_outputs import saved_header
 
 _MOST_AT_ONCE = 10_000
 
@@ -61,8 +62,8 @@ class Job:
         reports = [options.here / path for path in options.report]
         check_report_paths(reports, [baseline_path, policy.file, save])
         if save:
-            check_output(save, [baseline_path, policy.file, ledger])
-            if save.exists() and save.stat().st_size and not is_stored_run(save):
+            check_output(save, [baseline_path, policy.file, ledger, options.path(options.regrade)])
+            if save.exists() and save.stat().st_size and not saved_header(save):
                 message = "it exists and is not a saved run. Give --evalgate-save another name."
                 raise InputError.at(options.save or save, None, message)
         if options.update:
@@ -105,7 +106,7 @@ def _baseline(path: Path, here: Path, scope: Scope, *, needed: bool) -> Run | No
         return baseline
     if needed:
         raise InputError(
-            f"there is no baseline at {os.path.relpath(path, here)}. "
+            f"there is no baseline at {relative_path(path, here)}. "
             "Make one with `pytest --evalgate-update`, and commit it."
         )
     return None

@@ -11,10 +11,10 @@ The reply is None once the run has been refused. JSON turns a named tuple into a
 receiver restores it with `_make`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict
 
-Topic = Literal["plan", "start", "record", "finished", "wanted", "wrote"]
+Topic = Literal["plan", "start", "record", "finished", "files", "wanted", "wrote"]
 Link = Callable[[Topic, Any], Any]
 
 # The reasons for which a sample may not start.
@@ -34,9 +34,14 @@ class Case(NamedTuple):
     rerun: str  # the argument that selects it from the folder where pytest was started
     step: int  # pytest-repeat makes an item for each of its steps
     steps: int
+    former: Sequence[Sequence[str]] = ()  # the keys and fingerprints that a baseline may know it by
 
 
-class Manifest(TypedDict):
+class _ManifestExtras(TypedDict, total=False):
+    whole_files: list[str]  # the test files from which everything was collected
+
+
+class Manifest(_ManifestExtras):
     """What one process collected."""
 
     selected: list[Case]

@@ -19,11 +19,13 @@ class Options:
     update: bool
     prune: bool
     new_only: bool
+    renew: list[str]
     save: str | None
     resume: bool
     regrade: str | None
     policy: str | None
     baseline: str | None
+    against: str | None
     repeat: str | None
     concurrency: str | None
     budget: str | None
@@ -48,6 +50,8 @@ class Options:
         for name, given in {"prune": self.prune, "new-only": self.new_only}.items():
             if given and not self.update:
                 raise InputError(f"--evalgate-{name} is part of an update. Add --evalgate-update.")
+        if self.renew and not self.new_only:
+            raise InputError("--evalgate-renew adds to --evalgate-new-only. Give that option too.")
         if self.seed is not None and not self.early_stop:
             raise InputError(
                 "--evalgate-seed orders a run that may stop. Add --evalgate-early-stop."
@@ -58,7 +62,7 @@ class Options:
                 "Use pytest-xdist, or leave it out."
             )
         for name in ("holdout", "early_stop", "report", "accept"):
-            if self.update and getattr(self, name):
+            if self.update and getattr(self, name) and not (name == "accept" and self.regrade):
                 raise InputError(
                     f"--evalgate-{name.replace('_', '-')} is for a gate, and an update judges "
                     "nothing. Leave one out."

@@ -86,11 +86,11 @@ def test_last_failed_reruns_the_broken_cases_and_is_never_gated_or_recorded(proj
     project.with_baseline().script(fail=[*ids("main", 12), "main-019"])
     project.gate().expect(1)
     project.script()
-    logged = set((project.path / ".evalgate").iterdir())
+    logged = set(project.path.glob(".evalgate/*.jsonl"))
     for option in ("--evalgate", "--evalgate-update", "--evalgate-save=run.jsonl"):
         project.run("--lf", option).expect(4, "never gated or recorded")
     project.run("--lf").expect(0, "12 passed")
-    assert set((project.path / ".evalgate").iterdir()) == logged
+    assert set(project.path.glob(".evalgate/*.jsonl")) == logged
 
 
 def test_accept_lets_a_block_through_and_the_verdict_says_so(suite):
