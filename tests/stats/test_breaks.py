@@ -113,10 +113,10 @@ def test_the_repeats_needed_are_the_fewest_that_protect_a_case(cases, level):
     assert not suite(repeats - 1, repeats - 1, cases, level).protected.any()
 
 
-@pytest.mark.parametrize(("baseline_repeats", "repeats"), [(5, 1), (10, 1), (5, 3)])
+@pytest.mark.parametrize(("baseline_repeats", "repeats"), [(5, 1), (10, 1), (5, 2)])
 def test_the_expected_retests_are_those_of_a_simulation(baseline_repeats, repeats):
     random, cases = np.random.default_rng(0), 40_000
-    chances = random.beta(3.8, 0.6, (cases, 1))
+    chances = random.beta(20, 5, (cases, 1))
     baseline = Answers.of_matrix(random.random((cases, baseline_repeats)) < chances)
     test, answers = BreakTest(baseline, cases / 8000), random.random((cases, 31)) < chances
     retests = 0
@@ -126,6 +126,6 @@ def test_the_expected_retests_are_those_of_a_simulation(baseline_repeats, repeat
             n for n in range(31) if test.standing(case, passed[: repeats + n], n) != "open"
         )
     expected = expected_retests(
-        cases=200, level=0.025, baseline_repeats=baseline_repeats, repeats=repeats, shape=(3.8, 0.6)
+        cases=200, level=0.025, baseline_repeats=baseline_repeats, repeats=repeats, shape=(20, 5)
     )
     assert expected / 200 == pytest.approx(retests / cases, rel=0.1)
