@@ -46,10 +46,17 @@ def regressed(project):
     return project
 
 
+def exit_code(project, *arguments):
+    try:
+        return project.pytester.inline_run(*arguments).ret
+    except SystemExit as stop:
+        return stop.code or 0
+
+
 @pytest.mark.parametrize("source", CONFTESTS.values(), ids=CONFTESTS)
 def test_a_conftest_cannot_ship_a_regression(regressed, source):
     regressed.write("conftest.py", f"import sys, pytest\n{source}\n")
-    assert regressed.run("--evalgate").code in (1, 2, 3)
+    assert exit_code(regressed, "--evalgate") in (1, 2, 3)
 
 
 def test_a_plugin_cannot_either_where_a_conftest_loads_the_gate(regressed):
@@ -68,9 +75,9 @@ def test_a_run_that_should_have_stored_something_is_guarded_too(regressed, optio
 def test_a_hook_keeps_its_say_where_the_gate_passed_or_is_off(project):
     project.with_baseline(main=12)
     project.write("conftest.py", "import sys\ndef pytest_unconfigure(): sys.exit(0)")
-    assert project.run("--evalgate").code == 0
+    assert exit_code(project, "--evalgate") == 0
     project.write("conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 7")
-    assert project.run("--evalgate").code == 7
+    assert exit_code(project, "--evalgate") == 7
     project.write("conftest.py", "import pytest\ndef pytest_configure(): pytest.exit('', 0)")
     assert project.run().code == 0
     project.write("conftest.py", "")
