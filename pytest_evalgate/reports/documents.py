@@ -5,22 +5,19 @@ from typing import TypeVar
 
 from ..gate.decision import Decision, Result
 from ..runs.records import Header
-from .figures import NONE, categories, counted, number, shortened
+from .figures import NONE, categories, counted, excerpt
 from .layout import Column
-from .summary import listed_results
+from .summary import Table, listed_results
 
 MOST_ROWS_IN_VIEW = 12
-HOLDOUT_IS_UNLISTED = "A holdout's cases aren't listed, so that no change can be tuned to them."
 _Row = TypeVar("_Row")
 
 
 def facts(decision: Decision) -> list[str]:
     """The size of the comparison, for under the verdict."""
-    total = decision.total
+    compared = counted(decision.total.paired, "case")
     return [
-        f"{counted(total.paired, 'case')} in {categories(len(decision.categories))}",
-        f"{total.broken:,} broken",
-        f"{total.fixed:,} fixed",
+        f"{compared} compared in {categories(len(decision.categories))}",
         f"exit code {decision.exit_code}",
     ]
 
@@ -40,15 +37,7 @@ def results_with_cases(decision: Decision) -> list[Result]:
     return [r for r in listed_results(decision) if r.broken_cases or r.fixed_cases]
 
 
-def recorded_text(value: float | str) -> str:
-    return value if isinstance(value, str) else number(value)
-
-
-def broken_word(result: Result) -> str:
-    return "wrong" if result.settings.rule == "must_pass" else "broken"
-
-
-def runs_table(decision: Decision) -> tuple[list[Column], list[list[str]]]:
+def runs_table(decision: Decision) -> Table:
     """Where each side came from, without the rows that neither has."""
     headers = decision.baseline, decision.candidate
     before, after = map(_provenance, headers)
@@ -56,7 +45,7 @@ def runs_table(decision: Decision) -> tuple[list[Column], list[list[str]]]:
     for name in sorted({name for header in headers for name in header.labels}):
         rows.append([f"label {name}", *(header.labels.get(name, "") for header in headers)])
     columns = [Column(title, numeric=False) for title in ("", "baseline", "candidate")]
-    return columns, [[shortened(c, 200) or NONE for c in row] for row in rows if any(row[1:])]
+    return columns, [[excerpt(c, 200) or NONE for c in row] for row in rows if any(row[1:])], []
 
 
 def _provenance(header: Header) -> dict[str, str]:

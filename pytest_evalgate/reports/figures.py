@@ -2,8 +2,11 @@
 
 import math
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING
+
+from ..files.secrets import masked
 
 if TYPE_CHECKING:
     from ..stats.intervals import Interval
@@ -22,6 +25,11 @@ def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def excerpt(text: str, limit: int) -> str:
+    """The start of a user's text on one line, without secrets. Ids use `shortened` instead."""
+    return shortened(" ".join(masked(text).split()), limit)
+
+
 def points(share: float | Fraction | None, *, signed: bool = False) -> str:
     if share is None:
         return NONE
@@ -30,17 +38,22 @@ def points(share: float | Fraction | None, *, signed: bool = False) -> str:
     return f"{round(value, digits) + 0.0:{'+' if signed else ''}.{digits}f}"
 
 
-def points_beyond(drop: float, margin: Fraction) -> tuple[str, str]:
-    """A drop and a margin, with enough digits to tell them apart."""
-    for digits in range(1, 7):
-        pair = f"{drop * 100:.{digits}f}", f"{float(margin) * 100:.{digits}f}"
-        if pair[0] != pair[1]:
-            break
-    return pair
+def percent(share: float | Fraction | None) -> str:
+    """Only a share of exactly nothing or everything reads as 0.0% or 100.0%."""
+    if share is None:
+        return NONE
+    value = round(float(share) * 100, 9)
+    digits = next(n for n in range(1, 10) if value in (0, 100) or round(value, n) not in (0, 100))
+    return f"{value:.{digits}f}%"
 
 
-def percent(share: float | None) -> str:
-    return NONE if share is None else f"{share:.1%}"
+def percents_apart(first: float, second: float) -> tuple[str, str]:
+    """Two shares, with enough digits to tell them apart."""
+    texts = percent(first), percent(second)
+    for digits in range(2, 7):
+        if texts[0] == texts[1] and not math.isclose(first, second):
+            texts = f"{first:.{digits}%}", f"{second:.{digits}%}"
+    return texts
 
 
 def interval(ends: "Interval | None") -> str:
@@ -57,9 +70,19 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def number(value: float, *, signed: bool = False) -> str:
-    """A recorded number, whatever its scale."""
-    return f"{value:{'+' if signed else ''}{',.0f' if 1000 <= abs(value) < 1e12 else '.3g'}}"
+def number(value: float, *, signed: bool = False, digits: int = 3) -> str:
+    """A recorded number, whatever its scale, to at least `digits` significant digits."""
+    whole_digits = len(f"{abs(value):.0f}") if abs(value) < 1e12 else 0
+    return f"{value + 0.0:{'+' if signed else ''},.{max(digits, whole_digits)}g}"
+
+
+def numbers_apart(first: float, second: float) -> tuple[str, str]:
+    """Two numbers, with enough digits to tell them apart."""
+    for digits in range(3, 13):
+        texts = number(first, digits=digits), number(second, digits=digits)
+        if texts[0] != texts[1] or math.isclose(first, second, rel_tol=1e-11):
+            break
+    return texts
 
 
 def about(size: int) -> str:
@@ -74,3 +97,10 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 def categories(count: int) -> str:
     return counted(count, "category", "categories")
+
+
+def joined(names: Sequence[str], limit: int = 3) -> str:
+    """Names as a sentence lists them: "a, b and c", or "a, b, c and 4 more"."""
+    if len(names) > limit:
+        names = [*names[:limit], f"{len(names) - limit:,} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

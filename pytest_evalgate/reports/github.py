@@ -9,6 +9,7 @@ from .advice import Note, notes
 from .figures import shortened
 from .layout import Line, Tone
 from .markdown import LEAST_BYTES, decision_markdown
+from .privacy import without_text
 from .verdict import verdict, verdict_tone
 
 SUMMARY_BYTES = 1 << 20  # for a step; GitHub drops a larger summary whole
@@ -21,7 +22,8 @@ def publish_to_github(decision: Decision, *, outputs: bool = False) -> list[str]
     """Append to the job summary, and return the lines that make annotations."""
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return []
-    found = [note for note in notes(decision, messages=outputs) if note.tone in _LEVELS]
+    decision = decision if outputs else without_text(decision)
+    found = [note for note in notes(decision) if note.tone in _LEVELS]
     summary = os.environ.get("GITHUB_STEP_SUMMARY")
     if summary and (reason := _append_summary(decision, summary, outputs)):
         found.insert(0, Note(f"The job summary could not be written ({reason}).", "warning"))

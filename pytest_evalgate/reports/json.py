@@ -4,9 +4,11 @@ from typing import Any
 
 import msgspec
 
+from ..files.secrets import masked
 from ..gate.decision import Decision, Result
 from ..runs.records import Header
 from .advice import notes
+from .privacy import without_text
 from .verdict import verdict
 
 SCHEMA = 1
@@ -17,6 +19,7 @@ def encoded(document: dict[str, Any]) -> bytes:
 
 
 def decision_document(decision: Decision) -> dict[str, Any]:
+    decision = without_text(decision)
     return {
         "verdict": decision.verdict,
         "exit_code": decision.exit_code,
@@ -25,7 +28,7 @@ def decision_document(decision: Decision) -> dict[str, Any]:
         "accepted": [result.name for result in decision.gated if result.accepted],
         "holdout": decision.scope.holdout,
         "holdout_spent": bool(decision.earlier_looks),
-        "problems": decision.problems,
+        "problems": list(map(masked, decision.problems)),
         "failed_tests": decision.failed_tests,
         "samples_run": decision.samples_run,
         "samples_planned": decision.samples_planned,
@@ -33,9 +36,12 @@ def decision_document(decision: Decision) -> dict[str, Any]:
         "seed": decision.candidate.seed,
         "baseline": _run(decision.baseline),
         "candidate": _run(decision.candidate),
-        "changed_labels": [change._asdict() for change in decision.label_changes],
+        "changed_labels": [
+            {"name": name, "baseline": was and masked(was), "candidate": now and masked(now)}
+            for name, was, now in decision.label_changes
+        ],
         "changed_grader": decision.grader_changes,
-        "notes": [note.text for note in notes(decision, messages=False)],
+        "notes": [note.text for note in notes(decision, sizes_in_full=True)],
         "categories": [_category(result) for result in decision.categories],
         "overall": _figures(decision.overall or decision.total) | {"gated": bool(decision.overall)},
         "total": _figures(decision.total),
@@ -45,7 +51,8 @@ def decision_document(decision: Decision) -> dict[str, Any]:
 
 
 def _run(header: Header) -> dict[str, Any]:
-    return {name: getattr(header, name) for name in ("run_id", "time", "commit", "labels")}
+    labels = {name: masked(value) for name, value in header.labels.items()}
+    return {"run_id": header.run_id, "time": header.time, "commit": header.commit, "labels": labels}
 
 
 _FIGURES = (

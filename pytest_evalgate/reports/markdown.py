@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..files.secrets import masked
 from ..gate.decision import CaseChange, Decision, Result
-from ..runs.records import Detail
 from . import documents
-from .advice import Note, case_summary, notes, rerun_command
+from .advice import Note, notes, size_notes
+from .cases import HOLDOUT_IS_UNLISTED, broken_word, case_summary, rerun_command
+from .context import runs_line
 from .figures import counted, printable, shortened
 from .layout import Column, Tone
-from .summary import listed_results, numbers_table, summary_table
+from .privacy import without_text
+from .summary import listed_results, numbers_table, statistics_table, summary_table
 from .verdict import verdict, verdict_tone
 
 COMMENT_BYTES = 65_536  # GitHub counts characters, and no character takes less than a byte
@@ -27,38 +30,40 @@ _WORD_OR_MARKUP = re.compile(r"(?P<word>[^\s`|\\]+)|[`|\\]")
 _LINKED = re.compile(r"[@#$]|://|www\.|gh-\d|:[\w+-]+:|\b[0-9a-f]{7,40}\b", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`|*\[<&~]|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+>/])")
-# The ids that pytest gives to values it can't spell, as in `case12`.
-_NUMBERED_ID = re.compile(r"[a-z_]+\d+")
 
 
 def decision_markdown(
     decision: Decision, *, outputs: bool = False, limit: int = COMMENT_BYTES
 ) -> str:
     """At most `limit` bytes, which must be LEAST_BYTES or more. The verdict is always kept."""
+    decision = decision if outputs else without_text(decision)
     # A character takes at most 8 bytes once it is spelled out and escaped.
     sentence = shortened(verdict(decision), min(limit // 12, _MOST_SENTENCE_CHARACTERS))
     page = _Page(limit)
     page.add([f"### {_SIGNS.get(verdict_tone(decision), '')}{text(sentence)}\n"])
-    page.add([" \u00b7 ".join(documents.facts(decision)) + "\n"])
+    page.add([" \u00b7 ".join(documents.facts(decision)) + f". {text(runs_line(decision))}\n"])
 
-    columns, rows, tones = summary_table(decision)
+    results = listed_results(decision)
+    columns, rows, tones = summary_table(decision, results)
     lines = [_row(row, strong=tone == "bad") for row, tone in zip(rows, tones, strict=True)]
     in_view, folded = documents.in_view_and_folded(decision, lines)
     page.add(in_view, _heading(columns), share=0.5)
-    page.add(map(_item, notes(decision, messages=outputs)), share=0.5)
+    page.add(map(_item, notes(decision)), share=0.5)
     page.fold(documents.more_categories(len(folded)), folded, _heading(columns), share=0.6)
-    for title, (columns, rows) in {
+    for title, (columns, rows, _) in {
+        "Statistics": statistics_table(decision, results),
         "Runs": documents.runs_table(decision),
         "Recorded numbers": numbers_table(decision),
     }.items():
         page.fold(title, map(_row, rows), _heading(columns), share=0.25)
+    page.fold("The cases that small categories need", map(_item, size_notes(decision)), share=0.25)
 
     if decision.scope.holdout:
-        page.add([f"{documents.HOLDOUT_IS_UNLISTED}\n"])
-    results = [result for result in listed_results(decision) if result.broken_cases]
+        page.add([f"{HOLDOUT_IS_UNLISTED}\n"])
+    results = [result for result in results if result.broken_cases]
     for result in results[:MOST_CATEGORIES_WITH_CASES]:
-        count = counted(len(result.broken_cases), f"{documents.broken_word(result)} case")
-        page.fold(f"{count} in {_html_code(result.name)}", _cases(result, outputs), share=0.5)
+        count = counted(len(result.broken_cases), f"{broken_word(result)} case")
+        page.fold(f"{count} in {_html_code(result.name)}", _cases(result), share=0.5)
     page.cut |= len(results) > MOST_CATEGORIES_WITH_CASES
     return page.finished()
 
@@ -118,7 +123,7 @@ def _html_code(value: str) -> str:
 
 def _quoted_block(title: str, value: str) -> str:
     """Inside a list item. Quoted, so that no line of the file starts as a CI command does."""
-    value = printable(shortened(value, _MOST_TEXT_CHARACTERS), keep="\n")
+    value = printable(shortened(masked(value), _MOST_TEXT_CHARACTERS), keep="\n")
     fence = _fence(value, 3)
     return "".join(f"  > {line}\n" for line in (title, fence, *value.split("\n"), fence))
 
@@ -140,9 +145,8 @@ def _heading(columns: Sequence[Column]) -> str:
     return f"{_row([column.title for column in columns])}|{alignments}|\n"
 
 
-def _cases(result: Result, outputs: bool) -> Iterator[str]:
+def _cases(result: Result) -> Iterator[str]:
     for case in result.broken_cases[:MOST_CASES_IN_A_CATEGORY]:
-        case = case if outputs else _without_text(case)
         summary, command = case_summary(case), rerun_command(case)
         line = _code(shortened(case.key, 200)) + (f" ({text(summary)})" if summary else "")
         line += f": {_code(command)}" if 0 < len(command) <= _MOST_TEXT_CHARACTERS else ""
@@ -160,14 +164,3 @@ def _texts(case: CaseChange) -> Iterator[tuple[str, str]]:
         for name, value in detail.recorded.items() if detail else ():
             if isinstance(value, str):
                 yield f"{side} {text(shortened(name, 100))}", value
-
-
-def _without_text(case: CaseChange) -> CaseChange:
-    """Pytest spells string parameters out in a node id, so it can hold the prompt itself."""
-    detail = case.detail or Detail()
-    test, _, parameters = detail.node.removesuffix("]").partition("[")
-    harmless = case.key.endswith(f"[{parameters}]") or all(
-        _NUMBERED_ID.fullmatch(part) and part not in detail.input for part in parameters.split("-")
-    )
-    node = detail.node if harmless else test
-    return case._replace(detail=Detail(node=node), baseline_detail=None)

@@ -5,18 +5,30 @@ from collections.abc import Iterator
 from ..errors import listed
 from ..gate.decision import Decision, Result
 from ..gate.rule import Status
+from .changes import is_estimate
 
 ESTIMATE = "~"
+_FEWEST_CASES_FOR_AN_ESTIMATE = 30
 # For a blocking category, and for an advisory one.
 _OPENINGS = {
-    "alarm": ("Stopped once the block was settled", "Stopped once the warning was settled"),
+    "alarm": ("Stopped once the block was certain", "Stopped once the warning was certain"),
     "clear": ("Stopped with a block very unlikely", "Stopped with a regression very unlikely"),
     "run blocked": ("Cut short, and so not judged, once the run was blocked",) * 2,
 }
 
 
 def mark(result: Result) -> str:
-    return ESTIMATE if result.stop and result.stop.estimated and result.paired else ""
+    return ESTIMATE * is_estimate(result)
+
+
+def has_figures(decision: Decision, result: Result) -> bool:
+    """False where too few cases ran for an estimate of the full run to mean anything."""
+    if not is_estimate(result):
+        return bool(result.paired)
+    if result is decision.total or result is decision.overall:
+        return all(has_figures(decision, r) for r in decision.categories if r.stop)
+    cut_short = result.stop is not None and result.stop.reason == "run blocked"
+    return result.paired >= _FEWEST_CASES_FOR_AN_ESTIMATE and not cut_short
 
 
 def is_left_open(result: Result) -> bool:
@@ -45,9 +57,10 @@ def stop_notes(decision: Decision) -> Iterator[str]:
             )
     yield from (f"{opening}: {listed(names, 12)}." for opening, names in places.items() if names)
     share = decision.samples_saved / decision.samples_planned
+    marked = any(is_estimate(r) and has_figures(decision, r) for r in decision.gated)
     yield (
         f"Stopping saved {decision.samples_saved:,} of {decision.samples_planned:,} samples "
         f"({share:.0%}; seed {decision.candidate.seed}). "
-        f"{ESTIMATE} marks an estimate for the full run, whose interval allows for the stop. "
-        "To run the rest, use --evalgate-resume without --evalgate-early-stop."
+        + f"{ESTIMATE} marks an estimate for the full run. " * marked
+        + "To run the rest, use --evalgate-resume without --evalgate-early-stop."
     )

@@ -1,16 +1,18 @@
 """A decision, for a terminal or a CI log."""
 
+from ..files.secrets import masked
 from ..gate.decision import Decision, Result
-from ..gate.rule import Status
-from .advice import case_summary, notes, rerun_command
-from .documents import broken_word
+from .advice import notes, status_tone
+from .cases import broken_word, case_summary, rerun_command
+from .context import runs_line
 from .figures import counted, printable, shortened
-from .layout import Line, paragraph, spaced, table
-from .summary import listed_results, numbers_table, summary_table
+from .layout import PROSE_WIDTH, Line, paragraph, spaced, table
+from .summary import Table, listed_results, numbers_table, statistics_table, summary_table
+from .terms import column_terms
 from .verdict import verdict, verdict_tone
 
 MOST_CATEGORIES_WITH_CASES = 6
-MOST_NUMBER_ROWS = 30
+QUIET_REPORT_LINES = 25  # cases that are no cause for alarm are listed only if they fit in these
 
 
 def render_text(decision: Decision, *, verbose: bool = False) -> str:
@@ -21,49 +23,60 @@ def render_text(decision: Decision, *, verbose: bool = False) -> str:
 def decision_lines(
     decision: Decision, width: int | None = None, *, verbose: bool = False
 ) -> list[Line]:
-    """`verbose` lists every broken case."""
-    columns, rows, tones = summary_table(decision)
+    """`verbose` adds the statistics and the sizes that categories need, and lists every case."""
+    results, tone = listed_results(decision), verdict_tone(decision)
     sections = [
-        paragraph(verdict(decision), width, verdict_tone(decision)),
-        table(columns, rows, width, tones),
-        [line for note in notes(decision) for line in paragraph(note.text, width, note.tone, "- ")],
-        _numbers(decision, width, verbose),
-        *_broken(decision, width, verbose),
+        paragraph(verdict(decision), width, "strong" if tone == "plain" else tone),
+        _table(summary_table(decision, results), width),
     ]
-    return spaced(sections)
+    if verbose:
+        statistics = statistics_table(decision, results)
+        terms = column_terms(statistics[0], decision.policy)
+        sections += [
+            _table(statistics, width),
+            [line for term in terms for line in paragraph(": ".join(term), width, lead="  ")],
+            _table(numbers_table(decision), width),
+        ]
+    found = notes(decision, sizes_in_full=verbose)
+    remarks = [line for note in found for line in paragraph(note.text, width, note.tone, "- ")]
+    sections.append(remarks + paragraph(runs_line(decision), width, lead="- "))
+    return spaced([*sections, *_case_lists(decision, width, verbose, len(spaced(sections)))])
 
 
-def _numbers(decision: Decision, width: int | None, verbose: bool) -> list[Line]:
-    columns, rows = numbers_table(decision)
-    if not rows:
-        return []
-    shown = rows if verbose else rows[:MOST_NUMBER_ROWS]
-    rest = [Line(f"and {len(rows) - len(shown):,} more; -v lists all.")] * (len(shown) < len(rows))
-    return table(columns, shown, width) + rest
+def _table(cells: Table, width: int | None) -> list[Line]:
+    columns, rows, tones = cells
+    return table(columns, rows, width or PROSE_WIDTH, tones) if rows else []
 
 
-def _broken(decision: Decision, width: int | None, verbose: bool) -> list[list[Line]]:
+def _case_lists(
+    decision: Decision, width: int | None, verbose: bool, lines_above: int
+) -> list[list[Line]]:
     results = [result for result in listed_results(decision) if result.broken_cases]
-    results.sort(key=lambda result: not result.shown)
-    shown = results if verbose else results[:MOST_CATEGORIES_WITH_CASES]
-    sections = [_cases(result, verbose) for result in shown]
-    if rest := sum(len(result.broken_cases) for result in results[len(shown) :]):
-        text = f"{counted(rest, 'more case')} broke in other categories; -v lists all."
-        sections.append(paragraph(text, width))
-    return sections
+    if verbose:
+        return [_cases(result, len(result.broken_cases)) for result in results]
+    alarming = [result for result in results if status_tone(result) in ("bad", "warning")]
+    shown = alarming[:MOST_CATEGORIES_WITH_CASES]
+    lists = [_cases(result, 10 if result is shown[0] else 3) for result in shown]
+    names = {result.name for result in shown}
+    rest = [result for result in results if result.name not in names]
+    quiet = [_cases(result, 3) for result in rest[:QUIET_REPORT_LINES]]
+    if not rest or lines_above + 1 + len(spaced(quiet)) <= QUIET_REPORT_LINES:
+        return lists + quiet
+    count = counted(sum(len(result.broken_cases) for result in rest), "case")
+    where = " in other categories" * bool(shown)
+    return [*lists, paragraph(f"{count}{where} did worse than before; -v lists them.", width)]
 
 
-def _cases(result: Result, verbose: bool) -> list[Line]:
-    most = 10 if result.shown or result.status is Status.BLOCKED else 3
+def _cases(result: Result, most: int) -> list[Line]:
     total = len(result.broken_cases)
-    cases = result.broken_cases if verbose or total <= most + 1 else result.broken_cases[:most]
+    cases = result.broken_cases if total <= most + 1 else result.broken_cases[:most]
     count = f"{total:,}; the first {most}, and -v lists all" if len(cases) < total else f"{total:,}"
     lines = [Line(f"{broken_word(result).capitalize()} in {result.name} ({count}):", "strong")]
     for case in cases:
         summary = case_summary(case)
         lines.append(Line(f"  {shortened(case.key, 200)}{f'  ({summary})' if summary else ''}"))
-        if case.detail and case.detail.message.strip():
-            lines.append(Line(f"    {shortened(case.detail.message.strip().splitlines()[0], 160)}"))
+        if message := masked(case.detail.message).strip() if case.detail else "":
+            lines.append(Line(f"    {shortened(message.splitlines()[0], 160)}"))
         if command := rerun_command(case):
             lines.append(Line(f"    {command}"))
     return lines

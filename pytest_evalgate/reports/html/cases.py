@@ -1,15 +1,16 @@
 """The changed cases, as data for the page's script, which draws only those in view."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import msgspec
 
-from ...gate.decision import CaseChange, Decision
+from ...files.secrets import masker
+from ...gate.decision import CaseChange, Decision, Result
 from ...runs.records import Detail
-from ..advice import case_summary, rerun_command
-from ..documents import broken_word, recorded_text, results_with_cases
-from ..figures import printable, shortened
+from ..cases import broken_word, case_summary, rerun_command
+from ..documents import results_with_cases
+from ..figures import number, printable, shortened
 
 MOST_CHARACTERS = 30_000_000  # of inputs, messages and recorded text, so that the page opens
 _SHORTEST_CUT = 40
@@ -33,6 +34,7 @@ class Case(msgspec.Struct, omit_defaults=True, gc=False):
 class Group(msgspec.Struct):
     category: str
     kind: str
+    blocks: bool  # so it is always printed
     cases: list[Case]
 
 
@@ -44,18 +46,38 @@ class CaseList(NamedTuple):
 def case_list(decision: Decision) -> CaseList:
     """Every broken case, then every fixed one, in the order of the table."""
     results = results_with_cases(decision)
-    found = [(result.name, broken_word(result), result.broken_cases) for result in results]
-    found += [(result.name, "fixed", result.fixed_cases) for result in results]
+    found = [(result, broken_word(result), result.broken_cases) for result in results]
+    found += [(result, "fixed", result.fixed_cases) for result in results]
     lengths = [len(text) for *_, cases in found for case in cases for text in _texts(case)]
     longest = limit = max(lengths, default=0)
     while limit > _SHORTEST_CUT and sum(min(n, limit) for n in lengths) > MOST_CHARACTERS:
         limit = max(limit * 2 // 3, _SHORTEST_CUT)
+    mask = masker()
+
+    def shown(text: str) -> str:
+        return printable(shortened(mask(text), limit).replace("\r\n", "\n"), keep="\n\t")
+
     groups = [
-        Group(printable(name), kind, [_case(case, limit) for case in cases])
-        for name, kind, cases in found
+        Group(
+            printable(result.name),
+            kind,
+            kind != "fixed" and _blocks(decision, result),
+            [_case(case, shown) for case in cases],
+        )
+        for result, kind, cases in found
         if cases
     ]
     return CaseList(groups, limit if limit < longest else None)
+
+
+def _blocks(decision: Decision, result: Result) -> bool:
+    """Where only a pool blocks, the cases of every category in it are the cause."""
+    only_pool = bool(decision.blocked) and not any(r.blocks for r in decision.categories)
+    return result.blocks or (only_pool and result.settings.blocking)
+
+
+def _recorded_text(value: float | str) -> str:
+    return value if isinstance(value, str) else number(value, digits=12)
 
 
 def _input(case: CaseChange) -> str:
@@ -66,30 +88,26 @@ def _texts(case: CaseChange) -> Iterator[str]:
     yield _input(case)
     for detail in filter(None, (case.detail, case.baseline_detail)):
         yield detail.message
-        yield from map(recorded_text, detail.recorded.values())
+        yield from map(_recorded_text, detail.recorded.values())
 
 
-def _case(case: CaseChange, limit: int) -> Case:
+def _case(case: CaseChange, shown: Callable[[str], str]) -> Case:
     return Case(
         key=printable(case.key),
         summary=case_summary(case),
-        input=_shown(_input(case), limit),
+        input=shown(_input(case)),
         rerun=printable(rerun_command(case)),
-        baseline=_side(case.baseline_detail, limit),
-        candidate=_side(case.detail, limit),
+        baseline=_side(case.baseline_detail, shown),
+        candidate=_side(case.detail, shown),
         unpaired=not case.baseline_samples,
     )
 
 
-def _side(detail: Detail | None, limit: int) -> Side | None:
+def _side(detail: Detail | None, shown: Callable[[str], str]) -> Side | None:
     if detail is None:
         return None
     recorded = tuple(
-        (printable(name), _shown(recorded_text(value), limit))
+        (printable(name), shown(_recorded_text(value)))
         for name, value in detail.recorded.items()
     )
-    return Side(_shown(detail.message, limit), recorded)
-
-
-def _shown(text: str, limit: int) -> str:
-    return printable(shortened(text, limit).replace("\r\n", "\n"), keep="\n\t")
+    return Side(shown(detail.message), recorded)

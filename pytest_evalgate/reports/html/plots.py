@@ -28,9 +28,11 @@ class Axis:
     label: Callable[[float], str]
 
     @classmethod
-    def covering(cls, low: float, high: float, label: Callable[[float], str]) -> "Axis":
+    def covering(
+        cls, low: float, high: float, label: Callable[[float], str], least_span: float = _LEAST_SPAN
+    ) -> "Axis":
         """Widened to round numbers."""
-        rough = max(high - low, _LEAST_SPAN) / _MOST_STEPS
+        rough = max(high - low, least_span) / _MOST_STEPS
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
         first, last = math.floor(round(low / step, 9)), math.ceil(round(high / step, 9))
@@ -41,7 +43,8 @@ class Axis:
         return f"{_INSET + share * (100 - 2 * _INSET):.2f}%"
 
     def holds(self, value: float) -> bool:
-        return self.low - 1e-9 <= value <= self.high + 1e-9
+        rounding = self.step * 1e-9
+        return self.low - rounding <= value <= self.high + rounding
 
     @property
     def ticks(self) -> list[Tick]:
@@ -58,17 +61,22 @@ class IntervalRow(NamedTuple):
     tone: Tone = "plain"
     limit: float | None = None  # everything below it is shaded
     link: str = ""  # to a place on the page
+    lower_is_better: bool = False  # then everything above `limit` is shaded instead
 
 
 def change_label(share: float) -> str:
     return f"{share * 100:+g}" if share else "0"
 
 
+def unit_label(value: float) -> str:
+    return f"{value:+,g}" if value else "0"
+
+
 def rate_label(share: float) -> str:
     return f"{share * 100:g}%"
 
 
-def change_axis(rows: Sequence[IntervalRow]) -> Axis:
+def change_axis(rows: Sequence[IntervalRow], *, in_points: bool = True) -> Axis:
     """Holds zero and each limit. A vague row may run off it, rather than flatten the others."""
     spans = [(row, row.interval) for row in rows if row.interval]
     widest = _VAGUE * median_low([span.high - span.low for _, span in spans] or [0])
@@ -76,4 +84,7 @@ def change_axis(rows: Sequence[IntervalRow]) -> Axis:
     for row, span in spans:
         if row.tone != "plain" or span.high - span.low <= widest:
             marks += span
-    return Axis.covering(min(marks), max(marks), change_label)
+    low, high = min(marks), max(marks)
+    if in_points:
+        return Axis.covering(low, high, change_label)
+    return Axis.covering(low, high, unit_label, least_span=0 if high > low else 1)

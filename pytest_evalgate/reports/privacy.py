@@ -1,0 +1,49 @@
+"""A decision for readers who may not see the cases' text: JSON, comments and annotations."""
+
+import re
+from dataclasses import replace
+
+from ..gate.decision import CaseChange, Decision, Result
+from ..runs.keys import concealed
+from ..runs.records import Detail
+
+# The ids that pytest gives to values it can't spell, as in `case12`.
+_NUMBERED_ID = re.compile(r"[a-z_]+\d+")
+
+
+def without_text(decision: Decision) -> Decision:
+    """It keeps no input, output or message, and spells each id as the baseline does."""
+    return replace(
+        decision,
+        categories=tuple(map(_result, decision.categories)),
+        moves=tuple(move._replace(key=concealed(move.key)) for move in decision.moves),
+    )
+
+
+def _result(result: Result) -> Result:
+    return replace(
+        result,
+        gaps=tuple(
+            gap._replace(example_key=concealed(gap.example_key), example=None)
+            for gap in result.gaps
+        ),
+        broken_cases=tuple(map(_case, result.broken_cases)),
+        fixed_cases=tuple(map(_case, result.fixed_cases)),
+    )
+
+
+def _case(case: CaseChange) -> CaseChange:
+    key = concealed(case.key)
+    node = _node(key, case.detail) if case.detail and case.detail.node else ""
+    return case._replace(key=key, detail=Detail(node=node) if node else None, baseline_detail=None)
+
+
+def _node(key: str, detail: Detail) -> str:
+    """Pytest spells string parameters out in a node id, so it can hold the prompt itself."""
+    if key.startswith("#"):  # the test's own name is hidden
+        return ""
+    test, _, parameters = detail.node.removesuffix("]").partition("[")
+    harmless = key.endswith(f"[{parameters}]") or all(
+        _NUMBERED_ID.fullmatch(part) and part not in detail.input for part in parameters.split("-")
+    )
+    return detail.node if harmless else test
