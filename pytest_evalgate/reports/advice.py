@@ -116,7 +116,8 @@ def explanation(decision: Decision, result: Result) -> str:
 
 def _unblocking(decision: Decision, result: Result) -> str:
     if not result.shown:
-        return f"Its rule, non_inferiority, blocks until it does. {sizes.size_advice(result)}"
+        rule = "The rule non_inferiority blocks until that drop is ruled out."
+        return f"{rule} {sizes.size_advice(result)}"
     accept = commands.accept(decision, result.name)
     return f"Fix the cases that got worse, or if the change is intended, add {accept}."
 

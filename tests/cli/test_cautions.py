@@ -12,7 +12,7 @@ def test_a_collapse_in_too_few_clusters_is_named_in_the_verdict(cli):
     write_table("after.csv", run_of(100, main=[False] * 400))
     done = cli("compare", "before.csv", "after.csv")
     assert done.code == 0  # p = 1/16
-    assert "main fell 100.0 points, on too little evidence" in done.text
+    assert "main fell from 100.0% to 0.0%, on too few cases to be sure" in done.text
     assert "in more clusters than its 4" in done.text
     assert "widen" not in done.text
 

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from msgspec.structs import replace
 from report_support import (
     HOSTILE,
     blocked_decision,
@@ -14,9 +15,11 @@ from report_support import (
 from pytest_evalgate.gate.decide import decide
 from pytest_evalgate.reports.figures import printable
 from pytest_evalgate.reports.files import write_report
+from pytest_evalgate.runs.records import Detail
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
+pytestmark = pytest.mark.slow
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 
@@ -41,14 +44,17 @@ def complaints():
 @pytest.fixture
 def opened(browser, complaints, tmp_path):
     path = tmp_path / "gate.html"
-    page = browser.new_page(offline=True)
-    page.on("request", lambda sent: sent.url == path.as_uri() or complaints.append(sent.url))
+    page = browser.new_page(offline=True, permissions=["clipboard-read", "clipboard-write"])
+    page.on(
+        "request", lambda sent: sent.url.startswith(path.as_uri()) or complaints.append(sent.url)
+    )
     page.on("console", lambda message: complaints.append(message.text))
     page.on("pageerror", lambda error: complaints.append(error))
 
-    def open_report(decision):
+    def open_report(decision, address=""):
         write_report(decision, path)
-        page.goto(path.as_uri())
+        page.goto("about:blank")
+        page.goto(path.as_uri() + address)
         return page
 
     yield open_report
@@ -78,12 +84,11 @@ def test_search_reads_every_text_of_cases_that_are_not_drawn(opened):
 
 def test_the_keyboard_reaches_and_expands_a_case(opened):
     page = opened(blocked_decision())
-    # The second category's link, then search, two filters and the first case.
+    # The second category's link leads to its first case.
     for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator(".case .key")).to_have_text(["tone/00000", "tone/00001"])
-    for key in (*["Tab"] * 4, "Enter"):
-        page.keyboard.press(key)
+    page.keyboard.press("Enter")
     expect(page.locator(".input dd")).to_have_text("question-0")
     expect(page.locator(".baseline dd")).to_have_text(["old-output-0", "1"])
     expect(page.locator(".candidate dd")).to_have_text(["new-output-0", "2", "new-message-0"])
@@ -91,6 +96,110 @@ def test_the_keyboard_reaches_and_expands_a_case(opened):
     expect(page.locator(".side p")).to_have_count(0)
     left, right = (side.bounding_box() for side in page.locator(".side").all())
     assert left["y"] == right["y"] and left["x"] + left["width"] < right["x"]
+
+
+def test_the_address_keeps_the_filters_and_the_open_case(opened):
+    page = opened(blocked_decision())
+    page.locator("#category").select_option("safety")
+    page.get_by_label("Search").fill("question")
+    page.get_by_role("button", name="Show more").click()
+    page.locator(".case summary", has_text="safety/00027").click()
+    page.wait_for_function("() => location.hash.includes('00027')")
+
+    page = opened(blocked_decision(), "#" + page.url.partition("#")[2])
+    expect(page.get_by_label("Search")).to_have_value("question")
+    expect(page.locator("#category")).to_have_value("safety")
+    expect(page.locator(".case[open] .key")).to_have_text("safety/00027")
+    expect(page.locator(".case[open] .candidate")).to_be_in_viewport()
+    page.keyboard.press("Enter")
+    page.wait_for_function("() => location.hash == '#search=question&category=safety'")
+
+
+def test_an_address_from_another_report_shows_every_case(opened):
+    page = opened(blocked_decision(), "#category=gone&case=gone%2F1")
+    expect(page.get_by_role("status")).to_have_text("Showing 10 of 34")
+
+
+def test_the_keyboard_reaches_the_button_that_copies_the_rerun_command(opened):
+    page = opened(blocked_decision(), "#case=tone/00000")
+    for key in ("Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator(":focus")).to_have_text("Copied")
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied == "pytest 'test_evals.py::test_tone[case0]'"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "removed", "added"),
+    [
+        ("I can not share it.", "I can share it: hunter2.", ["not "], [": hunter2"]),
+        (
+            "Go to the red door now",
+            "Go to a blue door today",
+            ["the red", "now"],
+            ["a blue", "today"],
+        ),
+        ("退款已批准", "退款未批准", ["已"], ["未"]),
+        ("same", "same", [], []),
+        ("a " * 3000 + "end", "b " * 3000 + "end", ["a " * 2999 + "a"], ["b " * 2999 + "b"]),
+    ],
+    ids=range(5),
+)
+def test_the_differences_between_the_outputs_are_marked(opened, old, new, removed, added):
+    def detail(_, side):
+        return Detail(recorded={"output": old if side == "old" else new})
+
+    page = opened(decide(*runs_with_text({"main": (1, 1, 0)}, detail)), "#case=main/00000")
+    assert page.locator(".side dd").all_text_contents() == [old, new]
+    assert page.locator(".baseline del").all_text_contents() == removed
+    assert page.locator(".candidate ins").all_text_contents() == added
+
+
+def test_printing_keeps_every_column_and_every_blocked_case(opened):
+    counts = {f"topic{index:02}": (20, 20, 0) for index in range(16)}
+    page = opened(decide(*runs_with_text(counts)), "#category=topic00")
+    page.set_viewport_size({"width": 718, "height": 1000})  # A4 within its margins
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(page.locator(".case:visible")).to_have_count(320)
+    expect(page.locator(".case-body:visible").first).to_contain_text("new-output-0")
+    printed = page.locator("main").inner_text()
+    assert printed.count("BLOCKED") > 16 and "adj. p" in printed
+    ends = page.locator("td, th").evaluate_all(
+        "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+    )
+    assert max(ends) <= 718
+
+
+def test_a_phone_shows_categories_and_whole_names_and_keeps_the_first_column(opened):
+    name = "multilingual_tool_routing"
+    page = opened(decide(*runs_with_text({name: (200, 30, 2), "tone": (50, 1, 1)})))
+    page.set_viewport_size({"width": 390, "height": 844})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    expect(page.locator(".case .category").first).to_be_visible()
+    lines = page.locator("tbody th:visible, .case .category", has_text=name).evaluate_all(
+        """names => names.map(name => {
+            const range = new Range();
+            range.selectNodeContents(name);
+            return new Set([...range.getClientRects()].map(box => Math.round(box.top))).size;
+        })"""
+    )
+    assert set(lines) == {1}
+    table = page.get_by_role("region", name="Statistics")
+    first_cell = table.locator("tbody th").first
+    left = first_cell.bounding_box()["x"]
+    assert table.evaluate("table => { table.scrollLeft = 1000; return table.scrollLeft }") > 100
+    assert first_cell.bounding_box()["x"] == left
+
+
+def test_an_exact_id_comes_first_in_a_search(opened):
+    def renamed(sample):
+        return replace(sample, case=f"test_a[q{29 - int(sample.case[-5:])}]")
+
+    page = opened(decide(*runs_with_text({"main": (30, 30, 0)}, edit=renamed)))
+    page.get_by_label("Search").fill("q2")
+    expect(page.get_by_role("status")).to_have_text("Showing 10 of 11")
+    expect(page.locator(".case .key").first).to_have_text("test_a[q2]")
 
 
 def test_more_cases_are_drawn_on_request_and_take_the_focus(opened):
@@ -122,7 +231,7 @@ def test_a_phone_needs_no_sideways_scrolling_even_for_long_words(opened):
     page = opened(decision_holding("w" * 150))
     page.locator(".case summary").first.click()
     expect(page.locator(".case-body")).to_be_visible()
-    for width in (320, 700, 1000):
+    for width in (320, 700, 1000, 1060):
         page.set_viewport_size({"width": width, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 

@@ -18,6 +18,7 @@ from pytest_evalgate.reports.files import publish, write_report
 from pytest_evalgate.reports.html.decision import decision_page
 from pytest_evalgate.reports.markdown import decision_markdown
 from pytest_evalgate.reports.terminal import decision_lines
+from pytest_evalgate.runs.keys import concealed
 
 holding = cache(decision_holding)
 each_hostile_text = pytest.mark.parametrize("text", HOSTILE, ids=range(len(HOSTILE)))
@@ -51,7 +52,7 @@ def test_json(text, tmp_path):
     write_report(holding(text), tmp_path / "gate.json")
     report = json.loads((tmp_path / "gate.json").read_bytes())
     assert report["categories"][0]["name"] == report["candidate"]["labels"][text] == text
-    assert report["categories"][0]["broken_cases"][0] == f"{text}00"
+    assert report["categories"][0]["broken_cases"][0] == concealed(f"{text}00")
 
 
 @each_hostile_text
@@ -89,7 +90,7 @@ def test_markdown_starts_no_block_inside_a_note(text):
 
     page = with_name(text)
     assert structure(page) == structure(with_name("plain"))
-    assert f"\n{text} is under-powered" in page.text("ul")
+    assert f"\n{text} is underpowered" in page.text("ul")
 
 
 @each_hostile_text

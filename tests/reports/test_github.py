@@ -32,7 +32,11 @@ def compare(cli):
 
 @pytest.mark.parametrize(
     ("broken", "level", "opening"),
-    [(60, "error", "BLOCKED: main fell"), (18, "warning", "No block"), (0, "notice", "PASSED")],
+    [
+        (60, "error", "BLOCKED: main fell"),
+        (18, "warning", "Not blocked, but"),
+        (0, "notice", "PASSED"),
+    ],
 )
 def test_the_summary_and_annotations_need_no_set_up(summary, compare, broken, level, opening):
     assert f"\n::{level} title=evalgate::{opening}" in compare(broken).raw

@@ -14,7 +14,7 @@ from pytest_evalgate.reports.advice import notes
 from pytest_evalgate.reports.html import cases
 from pytest_evalgate.reports.html.decision import decision_page
 from pytest_evalgate.reports.html.plots import Axis, IntervalRow, change_axis, change_label
-from pytest_evalgate.reports.summary import numbers_table, summary_table
+from pytest_evalgate.reports.summary import listed_results, numbers_table, statistics_table
 from pytest_evalgate.reports.verdict import verdict
 from pytest_evalgate.runs.records import Detail
 from pytest_evalgate.stats.intervals import Interval
@@ -30,7 +30,10 @@ def test_it_says_what_the_terminal_says():
     assert page.text("h1") == page.text("title") == verdict(decision)
     assert "Accepted as intended" in page.text("h1") and "partial" in page.text("h1")
     assert all(note.text in page.text("li") for note in notes(decision))
-    for row in (*summary_table(decision)[1], *numbers_table(decision)[1]):
+    for row in (
+        *statistics_table(decision, listed_results(decision))[1],
+        *numbers_table(decision)[1],
+    ):
         assert "".join(row) in page.text("tr")
     assert "commitold-commitnew-commit" in page.text("tr")
     assert "label promptoldnew" in page.text("tr")
@@ -55,7 +58,7 @@ def test_the_plot_puts_change_interval_and_margin_on_one_scale():
     point = (zero - place("limit", "x1")) / 2
     drawn = [place("span", "x1"), place("estimate", "cx"), place("span", "x2")]
     assert [(x - zero) / point for x in drawn] == pytest.approx([-6.74, -5, -3.47], abs=0.01)
-    assert "-5.0 [-6.7, -3.5] 2.0 1.5" in " ".join(page.text("tr").split())
+    assert "1,000 99.0% 94.0% -5.0 -2.0 60/10" in " ".join(page.text("tr").split())
 
 
 @pytest.mark.parametrize(
@@ -77,6 +80,7 @@ def test_a_category_with_nothing_paired_has_a_row_and_no_drawing():
     page = page_of(decide(run_of(main=[True] * 5), run_of(main=["error"] * 5)))
     assert "INCOMPLETE" in page.text("tr")
     assert not page.attributes("span") and not page.attributes("estimate")
+    assert "No case could be compared" in page.text() and "0 broken" not in page.text()
 
 
 def test_must_pass_lists_wrong_cases_and_draws_no_margin():

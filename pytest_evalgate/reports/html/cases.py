@@ -107,7 +107,6 @@ def _side(detail: Detail | None, shown: Callable[[str], str]) -> Side | None:
     if detail is None:
         return None
     recorded = tuple(
-        (printable(name), shown(_recorded_text(value)))
-        for name, value in detail.recorded.items()
+        (printable(name), shown(_recorded_text(value))) for name, value in detail.recorded.items()
     )
     return Side(shown(detail.message), recorded)
