@@ -33,10 +33,10 @@ _MOST_ANSWERS = MOST_RETESTS + 1
 # A reliable case failed at most one in this many of its baseline answers.
 _ANSWERS_PER_FAILURE = 10
 # The pass chances that a broken case may have, and the weight of each in the likelihood ratio.
-_BROKEN_CHANCES = np.array([0.0, 0.15, 0.3])
-_BROKEN_WEIGHTS = np.array([0.4, 0.3, 0.3])
+_BROKEN_CHANCES = np.array([0.0, 0.05, 0.25])
+_BROKEN_WEIGHTS = np.array([0.25, 0.4, 0.35])
 # A failure is cleared when further retests have less than this chance of confirming it.
-_WORTH_RETESTING = 0.1
+_WORTH_RETESTING = 0.08
 
 
 class BreakTest:
