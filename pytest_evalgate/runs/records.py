@@ -89,3 +89,5 @@ class End(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     unselected: tuple[str, ...] = ()  # cases that still exist but were left out of this run
     uncollected: tuple[str, ...] = ()  # files of evals that this run didn't collect whole
     stops: tuple[StoredStop, ...] = ()  # what early stopping settled
+    # A case's key and fingerprint, and then those under which a baseline may know it.
+    aliases: tuple[tuple[str, str, str, str], ...] = ()
