@@ -26,7 +26,7 @@ from pytest_evalgate.analysis.ranking import contest
 from pytest_evalgate.gate.rule import Member, assess
 from pytest_evalgate.policy.model import Policy, Settings
 from pytest_evalgate.stats.answers import Answers, Paired
-from pytest_evalgate.stats.comparison import Comparison
+from pytest_evalgate.stats.checks import CheckComparison
 
 SIZES = (20, 100, 400, 2000)
 RATES = (0.5, 0.9, 0.99)
@@ -70,7 +70,7 @@ def bootstrap(runs: int, random: Random) -> Iterator[Figure]:
     for shape, cases, drop in product(shapes, (40, 150, 600), (0.0, 0.05)):
         covered = 0
         for _ in range(runs):
-            comparison = Comparison.of(shape.paired(cases, 0.9, random, drop))
+            comparison = CheckComparison.of(shape.paired(cases, 0.9, random, drop))
             low, high = comparison.interval(0.95, bootstrap=True)
             covered += low <= -drop <= high
         name = f"{shape.name}; {cases} cases; drop {drop:.0%}: bootstrap covers"
@@ -107,7 +107,8 @@ def planning(runs: int, random: Random) -> Iterator[Figure]:
         (plan,) = plan_runs([shape.run(20_000, rate, 4, random)], policy, suppose).categories
         cases = plan.cases_needed or 0
         found = sum(
-            Comparison.of(shape.paired(cases, rate, random, points / 100)).p_worse <= policy.alpha
+            CheckComparison.of(shape.paired(cases, rate, random, points / 100)).p_worse
+            <= policy.alpha
             for _ in range(runs)
         )
         drop = f"{points} points {'outright ' * outright}from {rate:.0%}"
@@ -142,7 +143,7 @@ def ranking(runs: int, random: Random) -> Iterator[Figure]:
             Answers.of_matrix(shape.answers(chances, clusters, shape.repeats, random))
             for chances in (*[rest] * 12, best)
         )
-        comparisons = [Comparison.of(Paired.complete(baseline, v, clusters)) for v in variants]
+        comparisons = [CheckComparison.of(Paired.complete(baseline, v, clusters)) for v in variants]
         result = contest(comparisons, 0.05)
         found = result.winner_shown and (not gain or result.order[0] == 11)
         return found, result.selection_bias, float(comparisons[result.order[0]].change)

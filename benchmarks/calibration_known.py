@@ -9,7 +9,7 @@ from calibration_suites import SINGLE, Random
 
 from pytest_evalgate.stats.answers import Answers, Paired
 from pytest_evalgate.stats.arrays import Bools, Ints
-from pytest_evalgate.stats.comparison import Comparison
+from pytest_evalgate.stats.checks import CheckComparison
 from pytest_evalgate.stats.exact import mcnemar_p
 from pytest_evalgate.stats.power import approximate_cases
 from pytest_evalgate.stats.selection import expected_maximum
@@ -23,9 +23,9 @@ def known_figures(runs: int, random: Random) -> Iterator[Figure]:
     yield from _coin_flips(runs, random)
 
 
-def _compared(before: Bools, after: Bools, clusters: Ints | None = None) -> Comparison:
+def _compared(before: Bools, after: Bools, clusters: Ints | None = None) -> CheckComparison:
     sides = (Answers.of_matrix(side.reshape(len(side), -1)) for side in (before, after))
-    return Comparison.of(Paired.complete(*sides, clusters))
+    return CheckComparison.of(Paired.complete(*sides, clusters))
 
 
 def _computed() -> Iterator[Figure]:
@@ -75,7 +75,7 @@ def _beta_suite(runs: int, random: Random) -> Iterator[Figure]:
         (200, 0, 0.03, 0.18),
         (400, 0, 0.035, 0.086),
     ):
-        draws = [Comparison.of(SINGLE.paired(cases, 0.95, random, drop)) for _ in range(runs)]
+        draws = [CheckComparison.of(SINGLE.paired(cases, 0.95, random, drop)) for _ in range(runs)]
         name = f"Beta suite, {cases} cases, drop {drop:.0%}"
         yield share_near(
             f"{name}: significant", sum(c.p_worse <= 0.05 for c in draws), runs, rejects

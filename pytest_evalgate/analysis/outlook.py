@@ -2,32 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from ..files import limits
-from ..gate.rule import Member, assess
+from ..gate.rule import Member, assess, uncorrected
 from ..policy.model import Policy, Settings
-from ..stats.answers import Paired
-from ..stats.comparison import Comparison
-from ..stats.design import NO_ANSWERS, Boundary, Design, first_true
-
-_NO_CASES = Paired.complete(NO_ANSWERS, NO_ANSWERS)
+from ..stats.design import Boundary, Design, PlannedCheck, first_true
 
 
 def levels_of(family: Sequence[Settings], policy: Policy) -> list[float]:
     """The level at which each member of a family is tested."""
-    members = [Member("", settings, _NO_CASES) for settings in family]
-    return [finding.test_level for finding in assess(members, policy)]
-
-
-@dataclass(frozen=True)
-class _Supposed(Member):
-    outcome: Comparison | None = None
-
-    @cached_property
-    def comparison(self) -> Comparison:
-        assert self.outcome
-        return self.outcome
+    members = [Member("", settings, Design(1, 0.0).expected) for settings in family]
+    return [finding.test_level for finding in uncorrected(members, policy)]
 
 
 @dataclass(frozen=True)
@@ -78,8 +64,8 @@ class Outlook:
 
 @lru_cache(maxsize=1024)
 def _boundary(design: Design, settings: Settings, policy: Policy) -> Boundary:
-    def alarms(outcome: Comparison) -> bool:
-        (finding,) = assess([_Supposed("", settings, _NO_CASES, outcome=outcome)], policy)
+    def alarms(outcome: PlannedCheck) -> bool:
+        (finding,) = assess([Member("", settings, outcome)], policy)
         return finding.blocks if settings.blocking else finding.shown
 
     return Boundary.of(design, alarms)

@@ -16,7 +16,7 @@ from ..policy.model import Policy
 from ..runs.pairing import Pairing
 from ..runs.run import Run
 from ..stats.answers import Paired
-from ..stats.comparison import Comparison
+from ..stats.checks import CheckComparison
 from ..stats.corrections import bonferroni, is_significant
 from ..stats.intervals import Interval
 from ..stats.selection import selection_bias
@@ -64,7 +64,7 @@ class Ranking:
         return self.variants[0]
 
 
-def contest(comparisons: Sequence[Comparison], alpha: float) -> Contest:
+def contest(comparisons: Sequence[CheckComparison], alpha: float) -> Contest:
     order = sorted(range(len(comparisons)), key=lambda index: -comparisons[index].change)
     adjusted = bonferroni([comparison.p_better for comparison in comparisons])
     # In the order of the ranking, so that the order given doesn't move the simulated figure.
@@ -73,7 +73,7 @@ def contest(comparisons: Sequence[Comparison], alpha: float) -> Contest:
     return Contest(order, adjusted, bias, _is_gain(comparisons[order[0]], len(order), alpha))
 
 
-def _is_gain(comparison: Comparison, variants: int, alpha: float) -> bool:
+def _is_gain(comparison: CheckComparison, variants: int, alpha: float) -> bool:
     return comparison.change > 0 and is_significant(comparison.p_better * variants, alpha)
 
 
@@ -100,10 +100,10 @@ def rank_variants(
         raise InputError("no case was answered by every variant. Rerun those that had errors.")
 
     paired = [pairing.paired.take(shared) for pairing in pairings]
-    comparisons = list(map(Comparison.of, paired))
+    comparisons = list(map(CheckComparison.of, paired))
     result = contest(comparisons, policy.alpha)
 
-    def interval(comparison: Comparison) -> Interval:
+    def interval(comparison: CheckComparison) -> Interval:
         return comparison.interval(policy.confidence, bootstrap=policy.interval == "bootstrap")
 
     def variant(index: int) -> Variant:
@@ -126,7 +126,7 @@ def rank_variants(
     ]
     # Errors may have taken the hard samples out of the winner's rate.
     at_worst = pairings[result.order[0]].paired.take(has_baseline).missing_as_failures()
-    survives = _is_gain(Comparison.of(at_worst), len(variants), policy.alpha)
+    survives = _is_gain(CheckComparison.of(at_worst), len(variants), policy.alpha)
     family = Family.of(pairings[result.order[0]], policy, Scope())
     return Ranking(
         policy=policy,
@@ -138,7 +138,7 @@ def rank_variants(
         variants=tuple(map(variant, result.order)),
         selection_bias=result.selection_bias,
         winner_shown=result.winner_shown and survives,
-        lead=interval(Comparison.of(leads[0])) if leads else None,
+        lead=interval(CheckComparison.of(leads[0])) if leads else None,
         winner_blocked_in=tuple(f.member.name for f in assess(family.members, policy) if f.blocks),
     )
 

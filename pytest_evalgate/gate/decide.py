@@ -10,15 +10,18 @@ from ..runs.run import Run
 from ..store.baseline import check_baseline
 from ..store.provenance import GRADER_LABEL
 from ..store.shards import problems_of
+from .comparable import pair_runs
 from .decision import Decision, LabelChange, Result
-from .evidence import Evidence, moves
-from .family import NO_CASES, Family, pair_runs
+from .evidence import with_evidence
+from .family import Family
 from .figures import result_of
-from .recorded import Numbers, cached_repeats
-from .rule import Status, judge, judge_total
+from .metrics import check_recorded
+from .rule import judge, judge_total
 from .scope import Scope
+from .status import Status
 from .stopped import stopped_results
 
+NOTHING_GATED = "The baseline holds nothing that the policy gates. Update the baseline."
 NO_ANSWERS = "No eval gave an answer, so nothing was judged."
 
 
@@ -34,68 +37,69 @@ def decide(
     policy, scope = policy or Policy(), scope or Scope()
     check_baseline(baseline, scope.holdout)
     pairing = pair_runs(baseline, candidate, policy, holdout=scope.holdout)
+    judged, problems = pairing.candidate, problems_of(candidate)
+    if judged.answered.any() and not (
+        problems or scope.only or scope.holdout or judged.stopped_early
+    ):
+        check_recorded((baseline, candidate), policy)
     family = Family.of(pairing, policy, scope)
-    grader_changes = changed_graders(baseline.header, candidate.header)
-    evidence = Evidence(pairing, full_baseline or pairing.baseline)
-    recorded = evidence.full_baseline if any(pairing.candidate.details) else None
-    numbers = Numbers(pairing, recorded, evidence.in_full_baseline) if recorded else None
-
-    def result(found: Result) -> Result:
-        status = Status.INCOMPLETE if grader_changes else found.status
-        return replace(found, status=status, accepted=scope.accepts(found.name))
-
-    def with_cases(found: Result) -> Result:
-        cases, new = family.cases[found.name], pairing.new.get(found.name, NO_CASES)
-        must_pass = found.settings.rule == "must_pass"
-        found = replace(
-            found,
-            new=len(new),
-            gaps=evidence.gaps(cases, new if must_pass else NO_CASES, anonymous=scope.holdout),
-            numbers=numbers.changes(cases, policy.confidence) if numbers else (),
-        )
-        if scope.holdout:
-            return found
-        broken, fixed = evidence.changed(cases)
-        broken = evidence.wrong(found.name, cases) if must_pass else broken
-        return replace(found, broken_cases=broken, fixed_cases=fixed)
-
-    judged = pairing.candidate
+    graders = {name: found for name, found in family.incomparable.items() if name in family.judged}
     if judged.stopped_early:
         results, total = stopped_results(pairing, family, policy, scope)
     else:
         results = list(map(result_of, judge(family.members, policy)))
         total = result_of(judge_total(family.total, policy))
-    categories = [
-        with_cases(result(found))
-        for found in results[: len(family.categories)]
-        if found.name in family.cases
+    results = [
+        replace(
+            _incomparable(result) if result.category in graders and not result.is_pool else result,
+            accepted=scope.accepts(result.name, result.category),
+        )
+        for result in results
+        if (result.baseline_cases if result.is_pool else result.category in family.judged)
     ]
-    problems = problems_of(candidate)
-    if not (categories and judged.answered.any()) and not problems:
-        problems = (NO_ANSWERS,)
-    return Decision(
+    if not (results and judged.answered.any()) and not problems:
+        problems = (NOTHING_GATED if judged.answered.any() else NO_ANSWERS,)
+    ran = ("pass", "fail", "scored", "error")
+    gated = {result.category for result in results}
+    decision = Decision(
         policy=policy,
         scope=scope,
         baseline=baseline.header,
         candidate=candidate.header,
-        categories=tuple(categories),
-        total=replace(result(total), accepted=False, new=sum(map(len, pairing.new.values()))),
-        overall=result(results[-1]) if family.overall and len(family.overall.paired) else None,
-        suite_categories=len(family.categories),
-        samples_run=int(np.count_nonzero(judged.with_outcome("pass", "fail", "error"))),
+        categories=tuple(r for r in results if not (r.metric or r.is_pool)),
+        overall=next((r for r in results if r.is_pool and not r.metric), None),
+        metrics=tuple(result for result in results if result.metric),
+        total=_incomparable(total) if graders else total,
+        suite_categories=len({m.category for m in family.members if not m.is_pool}),
+        samples_run=sum(int(run.with_outcome(*ran).sum()) for run in (judged, pairing.retests)),
         samples_planned=max(len(judged), int(judged.repeats[judged.cases.first_rows].sum())),
         samples_saved=int(np.count_nonzero(judged.with_outcome("unrun"))),
         problems=problems,
-        grader_changes=grader_changes,
+        grader_changes=tuple(dict.fromkeys(c for changes in graders.values() for c in changes)),
         label_changes=_changed_labels(baseline.header, candidate.header),
         new_categories=tuple(
             (name, len(cases))
             for name, cases in sorted(pairing.new.items())
-            if name not in pairing.groups and name not in family.cases
+            if name not in pairing.groups and name not in gated
         ),
-        moves=() if scope.holdout else moves(pairing),
-        cached_repeats=cached_repeats(judged),
+        new_metrics=tuple(
+            (category, metric.name)
+            for category in sorted(family.judged & pairing.groups.keys())
+            for metric in policy.settings(category).metrics
+            if family.measured[metric.name].is_new_in(category)
+        ),
+        renamed=pairing.renamed,
     )
+    return with_evidence(decision, pairing, family, full_baseline)
+
+
+def check_policy(baseline: Run, policy: Policy, scope: Scope) -> None:
+    """Refuse what no candidate could mend, such as a score without a margin, before one is run."""
+    Family.of(pair_runs(baseline, baseline, policy, holdout=scope.holdout), policy, scope)
+
+
+def _incomparable(result: Result) -> Result:
+    return replace(result, status=Status.INCOMPLETE, shortfall="grader")
 
 
 def changed_graders(baseline: Header, candidate: Header) -> tuple[str, ...]:

@@ -5,14 +5,19 @@ from typing import Literal, NamedTuple
 
 from ..policy.model import Policy, Settings
 from ..runs.records import Detail, Header
-from ..stats.comparison import Counts
+from ..stats.checks import Counts
 from ..stats.intervals import Interval
 from ..store.ledger import Look
-from .rule import Status
+from .breaks import Breaks
+from .metrics import Measure
+from .rules import Cause, Rule, rule_of
 from .scope import Scope
+from .status import Shortfall, Status
 
 Verdict = Literal["pass", "block", "incomplete"]
 StopReason = Literal["alarm", "clear", "run blocked", "unsettled", "categories stopped"]
+
+_NO_COUNTS = Counts(0, 0, 0)
 
 
 class CaseChange(NamedTuple):
@@ -76,37 +81,52 @@ class Stop(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
-    """One category, or a pool. Rates and changes are None where no case was paired."""
+    """One measure, on a category or a pool. Its figures are None where no case was paired.
 
-    name: str
+    For a score the rates are means. They, the change and the margin are in the measure's own unit,
+    and the change is the candidate's minus the baseline's whichever way is better.
+    """
+
+    name: str  # `category:metric` for a metric
+    category: str
+    measure: Measure
+    is_pool: bool
     settings: Settings
     status: Status
+    causes: tuple[Cause, ...]  # why it blocks or warns, also where it is incomplete
+    shortfall: Shortfall | None  # what is lacking, which makes it incomplete unless it is blocked
     baseline_cases: int
     paired: int
     unpaired: int
-    broken: int  # cases whose pass rate fell
+    broken: int  # cases that got worse
     fixed: int
     missing: int  # samples
     wrong_answers: int
-    baseline_rate: float | None
-    candidate_rate: float | None
-    baseline_interval: Interval | None
-    candidate_interval: Interval | None
-    change: float | None
-    interval: Interval | None
     p_value: float
     p_adjusted: float
-    shown: bool  # a regression is shown
+    shown: bool  # a regression is shown, or a plain requirement isn't met
     powered: bool  # for the margin
     detectable_drop: float | None
-    cases_needed: int | None  # for the margin, under the category's rule
-    equivalent: Counts
     clusters: int | None
     design_effect: float
-    flip_rate: float | None  # between the baseline's repeats
-    noise_floor: float | None  # the change that 95 in 100 reruns of the baseline stay within
     baseline_repeats: int
     repeats: int
+    baseline_rate: float | None = None
+    candidate_rate: float | None = None
+    baseline_interval: Interval | None = None
+    candidate_interval: Interval | None = None
+    change: float | None = None
+    interval: Interval | None = None
+    cases_needed: int | None = None  # for the margin, under the category's rule
+    # What the power assumes with nothing changed: the share of a check's cases that would flip
+    # between the runs, or the standard deviation of a score's differences.
+    noise: float | None = None
+    equivalent: Counts = _NO_COUNTS
+    flip_rate: float | None = None  # between the baseline's repeats
+    noise_floor: float | None = None  # the change that 95 in 100 reruns of the baseline stay within
+    level: float | None = None  # the rate or mean that its floor and ceiling were held against
+    crashed: int = 0  # new cases that only errored, where most of an eval's did
+    breaks: Breaks | None = None  # under `no_new_failures`
     accepted: bool = False
     stop: Stop | None = None
     new: int = 0
@@ -114,6 +134,19 @@ class Result:
     broken_cases: tuple[CaseChange, ...] = ()  # under `must_pass`, every case with a wrong answer
     fixed_cases: tuple[CaseChange, ...] = ()
     numbers: tuple[NumberChange, ...] = ()
+
+    @property
+    def metric(self) -> str:
+        return self.measure.name
+
+    @property
+    def rule(self) -> Rule:
+        return rule_of(self.settings)
+
+    @property
+    def drop(self) -> float:
+        """How much worse it got. It is negative for a gain."""
+        return (self.change or 0.0) * (1 if self.measure.lower_is_better else -1)
 
     @property
     def blocks(self) -> bool:
@@ -136,6 +169,9 @@ class Decision:
     suite_categories: int  # more than len(categories) in a partial gate
     samples_run: int
     samples_planned: int
+    metrics: tuple[Result, ...] = ()  # each category's, and then their pools
+    new_metrics: tuple[tuple[str, str], ...] = ()  # a category, and a metric that it doesn't store
+    renamed: tuple[tuple[str, str], ...] = ()  # a baseline's category, and the name it is judged as
     samples_saved: int = 0  # by stopping early
     problems: tuple[str, ...] = ()  # why the run can't be judged
     failed_tests: int = 0  # ordinary tests
@@ -148,12 +184,12 @@ class Decision:
 
     @property
     def gated(self) -> tuple[Result, ...]:
-        return (*self.categories, self.overall) if self.overall else self.categories
+        return (*self.categories, *([self.overall] if self.overall else []), *self.metrics)
 
     @property
     def total_says_more(self) -> bool:
         """False where one category, or the gated pool, already holds every case."""
-        return all(result.paired < self.total.paired for result in self.gated)
+        return all(r.paired < self.total.paired for r in self.gated if not r.metric)
 
     @property
     def blocked(self) -> list[Result]:
@@ -162,8 +198,9 @@ class Decision:
     @property
     def unjudged(self) -> list[Result]:
         """The incomplete results that stop a release."""
-        if all(result.status is Status.INCOMPLETE for result in self.categories):
-            return [result for result in self.categories if result.unjudged]
+        own = [result for result in self.gated if not result.is_pool]
+        if all(result.status is Status.INCOMPLETE for result in own if result.baseline_cases):
+            return [result for result in own if result.unjudged]
         return [result for result in self.gated if result.unjudged and result.settings.blocking]
 
     @property

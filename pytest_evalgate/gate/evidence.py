@@ -1,6 +1,7 @@
 """The cases behind a result: which changed, and why some are missing."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +11,46 @@ from ..runs.pairing import Pairing, match_keys
 from ..runs.records import Detail
 from ..runs.run import Run
 from ..stats.arrays import Ints
-from .decision import CaseChange, Gap, Move
-from .family import unpaired_cases
+from .decision import CaseChange, Decision, Gap, Move, Result
+from .family import Family
+from .members import unpaired_cases
+from .recorded import Numbers, cached_repeats
+from .rule import NO_CASES
+
+
+def with_evidence(
+    decision: Decision, pairing: Pairing, family: Family, full_baseline: Run | None
+) -> Decision:
+    """Add what describes the run and decides nothing."""
+    holdout, members = decision.scope.holdout, {m.name: m for m in family.categories}
+    evidence = Evidence(pairing, full_baseline or pairing.baseline)
+    recorded = evidence.full_baseline if any(pairing.candidate.details) else None
+    numbers = Numbers(pairing, recorded, evidence.in_full_baseline) if recorded else None
+
+    def with_cases(found: Result) -> Result:
+        cases, new = members[found.name].cases, pairing.new.get(found.name, NO_CASES)
+        covers_new = found.rule.covers_new_cases
+        found = replace(
+            found,
+            new=len(new),
+            gaps=evidence.gaps(
+                cases, new if covers_new or found.crashed else NO_CASES, anonymous=holdout
+            ),
+            numbers=numbers.changes(cases, decision.policy.confidence) if numbers else (),
+        )
+        if holdout:
+            return found
+        broken, fixed = evidence.changed(cases)
+        broken = evidence.wrong(found.name, cases) if covers_new else broken
+        return replace(found, broken_cases=broken, fixed_cases=fixed)
+
+    return replace(
+        decision,
+        categories=tuple(map(with_cases, decision.categories)),
+        total=replace(decision.total, new=sum(map(len, pairing.new.values()))),
+        moves=() if holdout else moves(pairing),
+        cached_repeats=cached_repeats(pairing.candidate),
+    )
 
 
 class _Details:

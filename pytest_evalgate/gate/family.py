@@ -1,108 +1,167 @@
-"""From two runs to the members that the rule judges."""
+"""From two paired runs to the family of tests that the policy asks for."""
 
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from ..policy.model import Policy, Settings
-from ..runs.columns import Coded
-from ..runs.pairing import Pairing, pair, with_baseline_splits
-from ..runs.run import Run
+from ..runs.pairing import Pairing
 from ..stats.arrays import Ints
-from .rule import Member
+from .breaks import check_repeats, find_breaks
+from .comparable import incomparable_categories
+from .comparable import pair_runs as pair_runs
+from .comparable import with_errors_judged as with_errors_judged
+from .members import Measured, crashed_new_cases
+from .members import unpaired_cases as unpaired_cases
+from .metrics import PASS_FAIL, Measure, without_grade
+from .rule import NO_CASES as NO_CASES
+from .rule import Member, uncorrected
 from .scope import OVERALL, Scope
 
 TOTAL = "total"
-NO_CASES: Ints = np.zeros(0, dtype=np.int32)
-
-
-def with_errors_judged(run: Run, policy: Policy) -> Run:
-    """Errors that the policy counts as wrong answers become failures."""
-    errors = np.flatnonzero(run.with_outcome("error"))
-    wrong = []
-    for category, at in run.categories.take(errors).groups().items():
-        settings = policy.settings(category)
-        for row in errors[at].tolist() if settings.errors != "missing" else ():
-            detail = run.details[row]
-            if settings.counts_as_wrong(detail.error_types if detail else ()):
-                wrong.append(row)
-    if not wrong:
-        return run
-    codes = run.outcomes.codes.copy()
-    codes[wrong] = len(run.outcomes.values)
-    return replace(run, outcomes=Coded([*run.outcomes.values, "fail"], codes).mapped(str))
-
-
-def pair_runs(baseline: Run, candidate: Run, policy: Policy, *, holdout: bool = False) -> Pairing:
-    candidate = with_baseline_splits(candidate, baseline)
-    before, after = (
-        with_errors_judged(run.split(holdout=holdout), policy) for run in (baseline, candidate)
-    )
-    return pair(before, after, lambda category: policy.settings(category).repeats)
 
 
 @dataclass(frozen=True)
 class Family:
     """Categories outside the scope are members without cases: they keep the suite's levels."""
 
-    categories: list[Member]
-    cases: dict[str, Ints]  # the baseline's cases in each category that is judged
+    categories: list[Member]  # each one's own passes and failures
     overall: Member | None
+    metrics: list[Member[Any]]  # each category's metrics, and then their pools
     total: Member
-    pools: tuple[tuple[Member, Ints], ...]  # `overall` and `total`, with the baseline's cases
+    judged: frozenset[str]  # the categories in the scope
+    measured: dict[str, Measured]  # by metric
+    incomparable: dict[str, tuple[str, ...]]  # what changed in each category's grader
 
     @classmethod
     def of(cls, pairing: Pairing, policy: Policy, scope: Scope) -> "Family":
-        settings = {name: policy.settings(name) for name in (*pairing.groups, *pairing.new)}
-        names = sorted(
-            n for n, s in settings.items() if n in pairing.groups or s.rule == "must_pass"
-        )
-        cases = {name: pairing.groups.get(name, NO_CASES) for name in names if scope.judges(name)}
-        members = [_member(pairing, name, settings[name], cases.get(name)) for name in names]
-
-        pools = []
-
-        def pooled(name: str, pool_settings: Settings, parts: list[str]) -> Member:
-            pool = np.concatenate([NO_CASES, *(cases[part] for part in parts)])
-            pools.append((Member(name, pool_settings, pairing.paired.take(pool)), pool))
-            return pools[-1][0]
-
-        overall = None
-        blocking = [name for name in pairing.groups if settings[name].blocking]
-        if policy.overall and blocking:
-            # A part of the suite can't stand for the pool, and an accepted drop must not sink it.
-            whole = all(name in cases for name in blocking)
-            parts = [name for name in blocking if whole and not scope.accepts(name)]
-            overall = pooled(OVERALL, policy.overall, parts)
-        margin = (policy.overall or policy.defaults).margin
-        total = pooled(TOTAL, Settings(severity="low", margin=margin), list(cases))
-        return cls(members, cases, overall, total, tuple(pools))
+        incomparable = incomparable_categories(pairing)
+        names = sorted({*pairing.groups, *pairing.candidate_groups})
+        judged = frozenset(filter(scope.judges, names))
+        measured = {name: Measured(pairing, policy, name) for name in ("", *policy.metrics)}
+        categories = _categories(pairing, policy, measured[""], names, judged)
+        metrics = [
+            member
+            for name in names
+            for m in policy.settings(name).metrics
+            if (member := measured[m.name].metric_member(name, m, judged=name in judged))
+        ]
+        pools = _Pools(policy, scope, judged, incomparable, measured)
+        by_metric = defaultdict(list)
+        for member in metrics:
+            by_metric[member.measure.name].append(member)
+        metrics += filter(None, map(pools.default, by_metric.values()))
+        overall = pools.spelled_out(categories) if policy.overall else pools.default(categories)
+        advisory = Settings(severity="low", margin=(policy.overall or policy.defaults).margin)
+        total = pools.of(TOTAL, advisory, PASS_FAIL, categories)
+        family = cls(categories, overall, metrics, total, judged, measured, incomparable)
+        return family._with_breaks(pairing, policy, scope)
 
     @property
-    def members(self) -> list[Member]:
-        return [*self.categories, *([self.overall] if self.overall else [])]
+    def members(self) -> list[Member[Any]]:
+        return [*self.categories, *([self.overall] if self.overall else []), *self.metrics]
 
-    def cases_of(self, member: Member) -> Ints:
-        """The baseline's cases that it holds."""
-        pooled = (cases for pool, cases in self.pools if pool is member)
-        return next(pooled, self.cases.get(member.name, NO_CASES))
+    @property
+    def cases(self) -> dict[str, Ints]:
+        """The baseline's cases in each category that is judged."""
+        return {m.name: m.cases for m in self.categories if m.name in self.judged}
+
+    def cases_of(self, member: Member[Any]) -> Ints:
+        return member.cases
+
+    def _with_breaks(self, pairing: Pairing, policy: Policy, scope: Scope) -> "Family":
+        """The retests' level depends on the size of the family, so they are weighed last."""
+        members = self.members
+        for index, finding in enumerate(uncorrected(members, policy)):
+            member, level = finding.member, finding.test_level
+            if member.rule.retests and len(member.cases):
+                if not scope.accepts(member.name, member.category):
+                    check_repeats(member.name, member.paired, level)
+                breaks = find_breaks(pairing, member.paired, member.cases, member.measure, level)
+                members[index] = replace(member, breaks=breaks)
+        first_metric = len(members) - len(self.metrics)
+        return replace(
+            self, categories=members[: len(self.categories)], metrics=members[first_metric:]
+        )
 
 
-def _member(pairing: Pairing, name: str, settings: Settings, cases: Ints | None) -> Member:
-    paired = pairing.paired.take(NO_CASES if cases is None else cases)
-    member = Member(name, settings, paired, in_family=name in pairing.groups)
-    if settings.rule != "must_pass" or cases is None:
-        return member
-    new = pairing.new.get(name, NO_CASES)
-    answers = pairing.candidate.cases.answers.take(unpaired_cases(pairing, name, cases))
-    return replace(
-        member,
-        unpaired_wrong=int((answers.counts - answers.passes).sum()),
-        unpaired_missing=int(pairing.unanswered[new].sum()),
-    )
+def _categories(
+    pairing: Pairing, policy: Policy, grades: Measured, names: list[str], judged: frozenset[str]
+) -> list[Member]:
+    baseline, candidate = pairing.baseline, pairing.candidate
+    graded = set(baseline.categories.take(baseline.with_outcome("pass", "fail")).used())
+    ungraded = set(candidate.categories.take(candidate.with_outcome("scored")).used())
+    crashed = crashed_new_cases(pairing)
+    members = []
+    for name in names:
+        settings, member = policy.settings(name), None
+        cases = pairing.groups.get(name, NO_CASES)
+        if settings.pass_fail and (
+            name in graded or not (name in pairing.groups or name in ungraded)
+        ):
+            if ungraded and not ungraded.isdisjoint(pairing.categories_now(cases)):
+                raise without_grade(candidate)
+            member = grades.pass_fail_member(name, judged=name in judged)
+        if crashed[name] and name in judged:
+            nothing = grades.paired(PASS_FAIL, NO_CASES)
+            member = member or Member(name, settings, nothing, name, in_family=False)
+            member = replace(member, crashed=crashed[name])
+        members += [member] if member else []
+    return members
 
 
-def unpaired_cases(pairing: Pairing, name: str, cases: Ints) -> Ints:
-    """The candidate's new and edited cases in a category."""
-    edited = pairing.match[cases[pairing.edited[cases]]]
-    return np.concatenate((pairing.new.get(name, NO_CASES), edited))
+@dataclass(frozen=True)
+class _Pools:
+    policy: Policy
+    scope: Scope
+    judged: frozenset[str]
+    incomparable: Collection[str]
+    measured: dict[str, Measured]
+
+    def spelled_out(self, categories: Sequence[Member]) -> Member | None:
+        parts = [member for member in categories if member.in_family and member.settings.blocking]
+        if not (parts and self.policy.overall):
+            return None
+        return self.of(OVERALL, self.policy.overall, PASS_FAIL, self._judged(parts))
+
+    def default(self, members: Sequence[Member[Any]]) -> Member[Any] | None:
+        """A pool that falls beyond its parts' mean margin holds a part that fell beyond its own."""
+        alike = defaultdict(list)  # a category may give a metric another kind or direction
+        for member in members:
+            settings = member.settings
+            if member.in_family and settings.blocking and settings.when_underpowered != "warn":
+                alike[member.measure].append(member)
+        parts = max(alike.values(), key=len, default=[])
+        if len(parts) < 2 or not self.policy.pooled:
+            return None
+        measure, kept = parts[0].measure, self._judged(parts)
+        margins = sum((part.settings.margin * len(part.cases) for part in kept), Fraction(0))
+        strict = all(part.settings.when_underpowered == "block" for part in parts)
+        settings = Settings(
+            margin=margins / max(sum(len(part.cases) for part in kept), 1),
+            underpowered="block" if strict else None,
+        )
+        name = f"{OVERALL}:{measure.name}" if measure.name else OVERALL
+        return replace(self.of(name, settings, measure, kept), tolerates_missing=True)
+
+    def of(
+        self, name: str, settings: Settings, measure: Measure, parts: Sequence[Member[Any]]
+    ) -> Member[Any]:
+        cases = np.concatenate([NO_CASES, *(part.cases for part in parts)])
+        paired = self.measured[measure.name].paired(measure, cases)
+        return Member(name, settings, paired, name.partition(":")[0], measure, cases, is_pool=True)
+
+    def _judged(self, parts: Sequence[Member[Any]]) -> list[Member[Any]]:
+        """A part of the suite can't stand for the pool, and an accepted drop must not sink it."""
+        if any(part.category not in self.judged for part in parts):
+            return []
+        return [
+            part
+            for part in parts
+            if part.category not in self.incomparable
+            and not self.scope.accepts(part.name, part.category)
+        ]

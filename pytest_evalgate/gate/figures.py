@@ -1,27 +1,44 @@
-"""A judgement's figures, as a result."""
+"""A judgement's figures, as a result. Rates, means and changes are in the measure's own unit."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from ..stats import intervals
 from ..stats.answers import Answers
+from ..stats.checks import CheckComparison
+from ..stats.intervals import Interval
+from ..stats.scores import ScoreComparison
 from .decision import Result
+from .metrics import Measure
 from .rule import Finding, Judgement
 
 
-def result_of(judgement: Judgement) -> Result:
+def result_of(judgement: Judgement[Any]) -> Result:
     finding = judgement.finding
     member, policy = finding.member, finding.policy
-    comparison = member.comparison
-    before, after = comparison.baseline, comparison.candidate
-    any_paired = comparison.n > 0
-
-    def rate_interval(side: Answers) -> intervals.Interval | None:
-        return comparison.rate_interval(side, policy.confidence) if any_paired else None
-
+    comparison, measure = member.comparison, member.measure
+    assert isinstance(comparison, CheckComparison | ScoreComparison)
+    sign = -1 if measure.lower_is_better else 1
+    paired: dict[str, Any] = {}
+    if comparison.n:
+        is_check = isinstance(comparison, CheckComparison)
+        paired = {
+            "change": float(sign * comparison.change),
+            "interval": Interval(*sorted(sign * end + 0.0 for end in finding.interval)),
+            "cases_needed": member.rule.cases_needed(finding),
+            **(_check_figures if is_check else _score_figures)(finding, comparison),
+        }
     return Result(
         name=member.name,
+        category=member.category,
+        measure=measure,
+        is_pool=member.is_pool,
         settings=member.settings,
         status=judgement.status,
+        causes=finding.causes,
+        shortfall=judgement.shortfall,
         baseline_cases=len(member.paired),
         paired=comparison.n,
         unpaired=member.unpaired,
@@ -29,39 +46,52 @@ def result_of(judgement: Judgement) -> Result:
         fixed=comparison.fixed_cases,
         missing=member.missing,
         wrong_answers=member.wrong_answers,
-        baseline_rate=float(before.rates.mean()) if any_paired else None,
-        candidate_rate=float(after.rates.mean()) if any_paired else None,
-        baseline_interval=rate_interval(before),
-        candidate_interval=rate_interval(after),
-        change=float(comparison.change) if any_paired else None,
-        interval=finding.interval if any_paired else None,
         p_value=comparison.p_worse,
         p_adjusted=finding.p_adjusted,
         shown=finding.shown,
         powered=finding.powered,
         detectable_drop=comparison.detectable_drop(finding.test_level, policy.power),
-        cases_needed=_cases_needed(finding) if any_paired else None,
-        equivalent=comparison.equivalent,
         clusters=comparison.clusters,
         design_effect=comparison.design_effect,
-        flip_rate=before.flip_rate,
-        noise_floor=_noise_floor(finding),
-        baseline_repeats=int(before.counts.max(initial=1)),
-        repeats=int(after.counts.max(initial=1)),
+        baseline_repeats=int(comparison.baseline.counts.max(initial=1)),
+        repeats=int(comparison.candidate.counts.max(initial=1)),
+        level=member.level.seen if member.level else None,
+        crashed=member.crashed,
+        breaks=member.breaks,
+        **paired,
     )
 
 
-def _cases_needed(finding: Finding) -> int | None:
-    comparison, policy = finding.member.comparison, finding.policy
-    margin = float(finding.member.settings.margin)
-    if finding.member.settings.rule != "non_inferiority":
-        return comparison.cases_needed(margin, finding.test_level, policy.power)
-    return comparison.cases_to_rule_out(margin, policy.confidence, policy.power)
+def _check_figures(finding: Finding[Any], comparison: Any) -> dict[str, Any]:
+    measure, confidence = finding.member.measure, finding.policy.confidence
+
+    def rate_interval(side: Answers) -> Interval:
+        ends = comparison.rate_interval(side, confidence)
+        return Interval(*sorted(map(measure.in_own_unit, ends)))
+
+    noise, z = comparison.rerun_noise, intervals.quantile(confidence)
+    return {
+        **_means(measure, comparison.baseline.rates.mean(), comparison.candidate.rates.mean()),
+        "baseline_interval": rate_interval(comparison.baseline),
+        "candidate_interval": rate_interval(comparison.candidate),
+        "equivalent": comparison.equivalent,
+        "noise": 2 * comparison.noise,
+        "flip_rate": comparison.baseline.flip_rate,
+        "noise_floor": None if noise is None else z * math.sqrt(2 * noise / comparison.n),
+    }
 
 
-def _noise_floor(finding: Finding) -> float | None:
-    comparison = finding.member.comparison
-    if (rerun_noise := comparison.rerun_noise) is None:
-        return None
-    z = intervals.quantile(finding.policy.confidence)
-    return z * math.sqrt(2 * rerun_noise / comparison.n)
+def _score_figures(finding: Finding[Any], comparison: Any) -> dict[str, Any]:
+    before, after = comparison.baseline, comparison.candidate
+    figures = _means(finding.member.measure, before.means.mean(), after.means.mean())
+    if (variance := before.within_variance) is not None:
+        variance *= np.mean(1 / before.counts + 1 / after.counts) / comparison.n
+        figures["noise_floor"] = intervals.quantile(finding.policy.confidence) * math.sqrt(variance)
+    return figures | {"noise": comparison.sensitivity.deviation}
+
+
+def _means(measure: Measure, before: float, after: float) -> dict[str, Any]:
+    return {
+        "baseline_rate": measure.in_own_unit(float(before)),
+        "candidate_rate": measure.in_own_unit(float(after)),
+    }

@@ -1,78 +1,119 @@
-"""The rule: from each category's paired answers to its status."""
+"""From each member's paired values to its status: test, correct, and ask its rule."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from enum import Enum
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 import numpy as np
 
 from ..policy.model import Policy, Settings
 from ..stats.answers import Paired
-from ..stats.comparison import Comparison
+from ..stats.arrays import Ints
+from ..stats.comparison import Comparison, PairedValues
 from ..stats.corrections import benjamini_hochberg, bonferroni, is_significant
 from ..stats.intervals import Interval
+from .breaks import Breaks
+from .metrics import PASS_FAIL, Measure
+from .rules import Cause, Rule, rule_of
+from .status import Facts, Shortfall, status_of
+from .status import Status as Status
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    Values = TypeVar("Values", bound=PairedValues, default=Paired)
+else:
+    from typing import TypeVar
+
+    Values = TypeVar("Values")
 
 MOST_UNPAIRED = Fraction(1, 5)
+NO_CASES: Ints = np.zeros(0, dtype=np.int32)
+# A score that equals its margin or its floor must not cross it by a rounding error.
+_ROUNDING = 1e-9
 
 
-class Status(str, Enum):
-    BLOCKED = "blocked"
-    INCOMPLETE = "incomplete"
-    REGRESSED = "regressed"
-    IMPROVED = "improved"
-    UNDERPOWERED = "underpowered"
-    PASS = "pass"
-    INCONCLUSIVE = "inconclusive"
+class Level(NamedTuple):
+    """The candidate's rate or mean over all its answered cases, for a floor or a ceiling."""
+
+    seen: float
+    at_worst: float  # with a bad value for each missing sample
 
 
 @dataclass(frozen=True)
-class Member:
-    """A category, or a pool of categories, in the family of tests."""
+class Member(Generic[Values]):
+    """One test in the family: a measure, on a category or on a pool of categories."""
 
     name: str
     settings: Settings
-    paired: Paired
-    # For `must_pass`, which also holds cases that have no baseline to pair with.
+    paired: Values
+    category: str = ""
+    measure: Measure = PASS_FAIL
+    cases: Ints = field(default_factory=lambda: NO_CASES)  # which of the baseline's it holds
+    in_family: bool = True  # False where the baseline has nothing to test against
+    is_pool: bool = False
+    tolerates_missing: bool = False  # a default pool, whose categories answer for their own
+    # For a rule that also covers the cases that have no baseline to pair with.
     unpaired_wrong: int = 0
     unpaired_missing: int = 0
-    in_family: bool = True
+    crashed: int = 0  # new cases without an answer, where most of an eval's are so
+    level: Level | None = None
+    breaks: Breaks | None = None
+
+    @property
+    def rule(self) -> Rule:
+        return rule_of(self.settings)
 
     @cached_property
     def comparison(self) -> Comparison:
-        return Comparison.of(self.paired)
+        return self.paired.compared()
 
     @property
     def missing(self) -> int:
-        return int(self.paired.missing.sum()) + self.unpaired_missing
+        return self.paired.missing_samples + self.unpaired_missing
 
     @property
     def unpaired(self) -> int:
-        """The baseline's cases that should have an answer and have none."""
-        return int(np.count_nonzero(self.paired.missing[self.paired.candidate.counts == 0]))
+        return self.paired.unpaired_cases
 
     @property
     def wrong_answers(self) -> int:
+        if not isinstance(self.paired, Paired):
+            return 0
         answers = self.paired.candidate
         return int((answers.counts - answers.passes).sum()) + self.unpaired_wrong
 
-    def missing_as_failures(self) -> "Member":
-        if not self.missing:
+    def crossed_limit(self) -> Cause | None:
+        floor, ceiling = self.settings.floor, self.settings.ceiling
+        if self.level and floor is not None and _exceeds(floor, self.level.seen):
+            return "floor"
+        if self.level and ceiling is not None and _exceeds(self.level.seen, ceiling):
+            return "ceiling"
+        return None
+
+    def missing_as_failures(self) -> "Member[Any]":
+        if self.tolerates_missing or not (self.missing or self.level):
             return self
         return replace(
             self,
-            paired=self.paired.missing_as_failures(),
+            paired=self.paired.at_worst() if self.missing else self.paired,  # type: ignore[arg-type]
             unpaired_wrong=self.unpaired_wrong + self.unpaired_missing,
             unpaired_missing=0,
+            level=self.level and self.level._replace(seen=self.level.at_worst),
         )
 
 
-@dataclass(frozen=True)
-class Finding:
-    """One pass of the rule over one member, taking its answers as they are."""
+def _exceeds(value: Fraction | float, limit: Fraction | float) -> bool:
+    return value - limit > _ROUNDING * abs(float(limit))
 
-    member: Member
+
+@dataclass(frozen=True)
+class Finding(Generic[Values]):
+    """What one member's values show, taking them as they are."""
+
+    member: Member[Values]
     policy: Policy
     p_adjusted: float
     family_level: float
@@ -80,7 +121,7 @@ class Finding:
 
     @property
     def test_level(self) -> float:
-        return self.family_level / self.family_size
+        return self.family_level * self.member.rule.level_share / self.family_size
 
     @cached_property
     def interval(self) -> Interval:
@@ -97,95 +138,136 @@ class Finding:
 
     @cached_property
     def powered(self) -> bool:
-        return self.powered_for(self.member.settings.margin)
+        margin = float(self.member.settings.margin)
+        return self.member.comparison.is_powered(margin, self.test_level, self.policy.power)
 
     @cached_property
-    def shown(self) -> bool:
+    def violations(self) -> tuple[Cause, ...]:
+        """The plain requirements that aren't met. They need no significance and no power."""
+        found = self.member.rule.violation(self.member), self.member.crossed_limit()
+        return tuple(cause for cause in found if cause)
+
+    @cached_property
+    def drop_shown(self) -> bool:
         member = self.member
-        if member.settings.rule == "must_pass":
-            return member.wrong_answers > 0
-        significant = is_significant(self.p_adjusted, self.family_level)
-        return significant and -member.comparison.change > member.settings.margin
+        return (
+            member.rule.has_margin
+            and is_significant(self.p_adjusted, self.family_level * member.rule.level_share)
+            and _exceeds(-member.comparison.change, member.settings.margin)
+        )
+
+    @property
+    def shown(self) -> bool:
+        return bool(self.violations) or self.drop_shown
 
     @cached_property
-    def blocks_on_regression(self) -> bool:
+    def drop_blocks(self) -> bool:
         settings = self.member.settings
-        if not (settings.blocking and self.shown):
+        if not (settings.blocking and self.drop_shown):
             return False
-        if settings.rule == "must_pass" or settings.when_underpowered == "block":
+        if settings.when_underpowered == "block":
             return True
-        if settings.underpowered == "warn":
-            return self.powered
-        return self.powered_for(-self.member.comparison.change)
+        warns = settings.when_underpowered == "warn"
+        return self.powered_for(settings.margin if warns else -self.member.comparison.change)
+
+    @property
+    def blocks_on_regression(self) -> bool:
+        return (self.member.settings.blocking and bool(self.violations)) or self.drop_blocks
+
+    @property
+    def lacks_proof(self) -> bool:
+        member = self.member
+        must_prove = member.settings.blocking and member.rule.demands_proof and member.in_family
+        return must_prove and not self.rules_out_margin
 
     @property
     def blocks(self) -> bool:
-        settings = self.member.settings
-        must_show = settings.blocking and settings.rule == "non_inferiority"
-        return self.blocks_on_regression or (must_show and not self.rules_out_margin)
+        return self.blocks_on_regression or self.lacks_proof
+
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        """Why it blocks or, if it doesn't, why it warns."""
+        if self.drop_blocks or (self.drop_shown and not self.blocks_on_regression):
+            return (*self.violations, "drop")
+        return self.violations or (("not ruled out",) if self.lacks_proof else ())
 
 
 @dataclass(frozen=True)
-class Judgement:
-    finding: Finding
-    status: Status
+class Judgement(Generic[Values]):
+    finding: Finding[Values]
+    facts: Facts
+    shortfall: Shortfall | None = None
+
+    @property
+    def status(self) -> Status:
+        return status_of(self.facts)
 
 
-def assess(members: Sequence[Member], policy: Policy) -> list[Finding]:
+def assess(members: Sequence[Member[Values]], policy: Policy) -> list[Finding[Values]]:
     """Test and correct. Missing samples are left out, not weighed: `judge` does that."""
     return _corrected(members, policy, lambda comparison: comparison.p_worse)
 
 
-def judge(members: Sequence[Member], policy: Policy) -> list[Judgement]:
+def judge(members: Sequence[Member[Values]], policy: Policy) -> list[Judgement[Values]]:
     seen = assess(members, policy)
     worst = assess([member.missing_as_failures() for member in members], policy)
     # The mirrored test can't be significant where the change isn't a gain.
     mirrored = _corrected(members, policy, lambda c: c.p_better if c.change > 0 else 1.0)
     return [
-        Judgement(finding, _status(finding, at_worst, mirror.p_adjusted))
+        _judgement(finding, at_worst, mirror.p_adjusted)
         for finding, at_worst, mirror in zip(seen, worst, mirrored, strict=True)
     ]
 
 
 def judge_total(total: Member, policy: Policy) -> Judgement:
-    """It is a family of its own, at `alpha`."""
+    """The total never blocks, so it is tested alone, at `alpha`."""
     return judge([total], replace(policy, correction="bonferroni"))[0]
 
 
-def too_many_unpaired(member: Member) -> bool:
+def too_many_unpaired(member: Member[Any]) -> bool:
     return member.unpaired > MOST_UNPAIRED * len(member.paired)
 
 
-def _status(seen: Finding, worst: Finding, p_better: float) -> Status:
+def _judgement(seen: Finding[Values], worst: Finding[Any], p_better: float) -> Judgement[Values]:
+    shortfall = _shortfall(seen, worst)
+    needs_power = seen.member.rule.needs_power and seen.member.in_family
+    facts = Facts(
+        blocks_on_regression=seen.blocks_on_regression,
+        incomplete=shortfall is not None,
+        blocks=seen.blocks,
+        shown=seen.shown,
+        improved=is_significant(p_better, seen.family_level),
+        powered=not needs_power or seen.powered,
+        rules_out_margin=not needs_power or (seen.powered and seen.rules_out_margin),
+    )
+    return Judgement(seen, facts, shortfall)
+
+
+def _shortfall(seen: Finding[Any], worst: Finding[Any]) -> Shortfall | None:
     member = seen.member
-    if seen.blocks_on_regression:
-        return Status.BLOCKED
-    if member.missing and (
-        too_many_unpaired(member)
-        or (worst.shown and not seen.shown)
-        or (worst.blocks and not seen.blocks)
-    ):
-        return Status.INCOMPLETE
-    if seen.blocks:
-        return Status.BLOCKED
-    if seen.shown:
-        return Status.REGRESSED
-    if is_significant(p_better, seen.family_level):
-        return Status.IMPROVED
-    if member.settings.rule == "must_pass":
-        return Status.PASS
-    if not seen.powered:
-        return Status.UNDERPOWERED
-    return Status.PASS if seen.rules_out_margin else Status.INCONCLUSIVE
+    if too_many_unpaired(member):
+        return "unpaired"
+    if member.crashed:
+        return "new cases crashed"
+    if member.breaks and member.breaks.open and not member.breaks.confirmed:
+        return "open failures"
+    hidden = (worst.shown and not seen.shown) or (worst.blocks and not seen.blocks)
+    has_gaps = member.missing or (member.level and member.level.seen != member.level.at_worst)
+    return "missing" if hidden and has_gaps and not member.tolerates_missing else None
 
 
 def family_level(policy: Policy, *, blocking: bool) -> float:
     return policy.fdr if policy.correction == "tiered" and not blocking else policy.alpha
 
 
+def uncorrected(members: Sequence[Member[Values]], policy: Policy) -> list[Finding[Values]]:
+    """Findings with each member's level but no p-value, for what is needed before a run."""
+    return _corrected(members, policy, None)
+
+
 def _corrected(
-    members: Sequence[Member], policy: Policy, p_value: Callable[[Comparison], float]
-) -> list[Finding]:
+    members: Sequence[Member[Values]], policy: Policy, p_value: Callable[[Comparison], float] | None
+) -> list[Finding[Values]]:
     tiered = policy.correction == "tiered"
     families: dict[object, list[int]] = {}
     for index, member in enumerate(members):
@@ -195,7 +277,7 @@ def _corrected(
     for family in families.values():
         blocking = members[family[0]].settings.blocking
         adjust = benjamini_hochberg if tiered and not blocking else bonferroni
-        adjusted = adjust([p_value(members[index].comparison) for index in family])
+        adjusted = adjust([p_value(members[i].comparison) if p_value else 1.0 for i in family])
         level = family_level(policy, blocking=blocking)
         for index, p in zip(family, adjusted, strict=True):
             findings[index] = Finding(members[index], policy, p, level, len(family))

@@ -19,12 +19,15 @@ class Scope:
     def judges(self, category: str) -> bool:
         return not self.only or any(matches(pattern, category) for pattern in self.only)
 
-    def accepts(self, category: str) -> bool:
-        return any(matches(pattern, category) for pattern in self.accept)
+    def accepts(self, *names: str) -> bool:
+        """Give a metric's test with its category, because accepting that accepts its metrics."""
+        return any(matches(pattern, name) for pattern in self.accept for name in names if name)
 
-    def check_categories(self, known: Collection[str]) -> None:
+    def check_categories(self, known: Collection[str], metrics: Collection[str] = ()) -> None:
         wanted = [("judge", pattern, known) for pattern in self.only]
-        wanted += [("accept", pattern, [*known, OVERALL]) for pattern in self.accept]
+        tests = [*known, OVERALL] if self.accept else []
+        tests += [f"{name}:{metric}" for name in tests for metric in metrics]
+        wanted += [("accept", pattern, tests) for pattern in self.accept]
         for verb, pattern, choices in wanted:
             if not any(matches(pattern, category) for category in choices):
                 hint = suggestion(pattern, sorted(choices))

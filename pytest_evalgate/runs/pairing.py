@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import eq
 
 import numpy as np
 
 from ..stats.answers import Answers, Paired
 from ..stats.arrays import Bools, Ints
+from ..stats.values import Values
 from .columns import Coded, hashes, taken
 from .keys import concealed
 from .run import Run
@@ -25,6 +27,24 @@ class Pairing:
     groups: dict[str, Ints]  # each category's cases that have a baseline answer
     new: dict[str, Ints]  # each category's candidate cases that have no baseline answer
     unanswered: Ints  # for each candidate case, its planned samples without an answer
+    retests: Run  # the candidate's, which nothing above includes
+    renamed: tuple[tuple[str, str], ...] = ()  # a baseline's category, and its name here
+
+    @cached_property
+    def candidate_groups(self) -> dict[str, Ints]:
+        """Each category's cases, as the candidate has them."""
+        return self.candidate.cases.categories.groups()
+
+    def categories_now(self, cases: Ints) -> list[str]:
+        """The categories in which the candidate has these of the baseline's cases."""
+        places, categories = self.match[cases], self.candidate.cases.categories
+        return [categories.values[c] for c in np.unique(categories.codes[places[places >= 0]])]
+
+    def aligned(self, values: Values) -> Values:
+        """The candidate's values, for each of the baseline's cases."""
+        if not len(values):
+            return Values.of(np.zeros(0), np.zeros(len(self.match), dtype=np.int32))
+        return values.take(self.match).only((self.match >= 0) & ~self.edited)
 
 
 def match_keys(keys: list[str], among: list[str]) -> Ints:
@@ -68,6 +88,8 @@ def with_baseline_splits(candidate: Run, baseline: Run) -> Run:
 
 def pair(baseline: Run, candidate: Run, repeats: Callable[[str], int]) -> Pairing:
     """`repeats` gives the samples planned for a case of a category that the run lacks."""
+    retests = Run.of([]) if candidate.retests is None else candidate.take(candidate.retests)
+    baseline, candidate = baseline.without_retests(), candidate.without_retests()
     before, after = baseline.cases, candidate.cases
     match = match_keys(before.keys, after.keys)
     found = match >= 0
@@ -99,7 +121,7 @@ def pair(baseline: Run, candidate: Run, repeats: Callable[[str], int]) -> Pairin
     missing = (wanted - answers.counts).astype(np.int32)
     paired = Paired(before.answers, answers, before.cluster_codes, missing)
     unanswered = (planned - unrun - after.answers.counts).astype(np.int32)
-    return Pairing(baseline, candidate, match, edited, paired, groups, new, unanswered)
+    return Pairing(baseline, candidate, match, edited, paired, groups, new, unanswered, retests)
 
 
 def _with_empty_case(answers: Answers) -> Answers:

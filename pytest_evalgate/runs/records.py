@@ -59,6 +59,7 @@ class Detail(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     error_types: tuple[str, ...] = ()  # the exception's class and its bases, its own name first
     recorded: dict[str, float | str] = {}
     answers: tuple[Any, ...] = ()  # what each `evalgate.answer` returned
+    answer_calls: tuple[tuple[str, bool], ...] = ()  # its arguments' digest, and if it was awaited
     answers_masked: bool = False  # a secret was masked in one, so it can't be graded again
     from_answers: tuple[str, ...] = ()  # the names recorded during `evalgate.answer`
     retries: int = 0  # the tries before this one, which ended in an error

@@ -16,6 +16,7 @@ from ..files import limits
 from ..files.names import HOLDOUT, keyword
 from ..stats.answers import Answers
 from ..stats.arrays import Bools, Floats, Ints
+from ..stats.values import Values
 from .columns import Coded, Coder, surely_distinct, taken
 from .details import DetailRows, Details, number_columns, number_rows
 from .records import ANSWERED, End, Header, Sample
@@ -147,6 +148,14 @@ class Run:
         usable = self.answered & np.isfinite(column)
         return np.where(usable, column, np.nan) if usable.any() else None
 
+    def values(self, metric: str) -> Values:
+        """Each case's values of a metric. The empty name gives 1 for a pass and 0 for a failure."""
+        if metric:
+            column = self.measure(metric)
+        else:
+            column = np.where(self.answered, ~self.with_outcome("fail"), np.nan)
+        return self.cases.values(np.full(len(self), np.nan) if column is None else column)
+
     def split(self, *, holdout: bool) -> "Run":
         return self.take(self.splits.where(lambda name: (name == HOLDOUT) == holdout))
 
@@ -254,6 +263,11 @@ class Cases:
     def cluster_codes(self) -> Ints:
         """A number for each cluster, and -1 for a case in none."""
         return np.where(self.clusters.where(bool), self.clusters.codes, -1)
+
+    def values(self, column: Floats) -> Values:
+        """Each case's values in a column of the run, without the NaNs."""
+        rows = self.rows[~np.isnan(column[self.rows])]
+        return Values.of(column[rows], np.bincount(self.of_row[rows], minlength=len(self)))
 
     def rows_of(self, case: int) -> list[int]:
         rows: list[int] = self.rows[self.starts[case] : self.starts[case + 1]].tolist()

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from .checks import CheckComparison
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,22 @@ class Paired:
     def answered(self) -> "Paired":
         has_answer = self.candidate.counts > 0
         return self if has_answer.all() else self.take(has_answer)
+
+    @property
+    def missing_samples(self) -> int:
+        return int(self.missing.sum())
+
+    @property
+    def unpaired_cases(self) -> int:
+        return int(np.count_nonzero(self.missing[self.candidate.counts == 0]))
+
+    def compared(self) -> "CheckComparison":
+        from .checks import CheckComparison
+
+        return CheckComparison.of(self)
+
+    def at_worst(self) -> "Paired":
+        return self.missing_as_failures()
 
     def missing_as_failures(self) -> "Paired":
         candidate = self.candidate.with_failures(self.missing)

@@ -1,206 +1,70 @@
-"""What paired answers say: the change, its test, its interval and the power behind them."""
+"""What the gate needs to know of a comparison, whether of checks, of scores or only planned.
 
-import math
-from dataclasses import dataclass
+Values are turned round where lower is better, so a negative change is always a change for the
+worse. A drop is in the measure's own unit: a share of the cases for a check.
+"""
+
 from fractions import Fraction
-from functools import cached_property
-from typing import NamedTuple
+from typing import Protocol
 
-import numpy as np
-
-from . import exact, intervals, power, sizing
-from .answers import Answers, Paired, cluster_index, design_effect, typical_cluster_size
-from .arrays import Floats, Ints
 from .intervals import Interval
 
-# With fewer changed clusters, resampling can't show the uncertainty: with none it gives [0, 0].
-FEWEST_CHANGES_TO_BOOTSTRAP = 10
-_FINEST_GRID = math.lcm(*range(1, 17))
+# With fewer changed clusters, their spread says little about the true one: with none it is zero.
+FEWEST_CHANGES = 10
 
 
-class Counts(NamedTuple):
-    """Single-sample, independent counts that carry the same information as the real design."""
-
-    broken: float
-    fixed: float
-    n: float
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Every figure is computed when it is first read, so a simulation pays for what it uses."""
-
-    baseline: Answers
-    candidate: Answers
-    cluster: Ints | None
-
-    @classmethod
-    def of(cls, paired: Paired) -> "Comparison":
-        answered = paired.answered()
-        return cls(answered.baseline, answered.candidate, cluster_index(answered.clusters))
-
+class Comparison(Protocol):
     @property
     def n(self) -> int:
-        return len(self.baseline)
+        """The cases that have a value in both runs."""
 
-    @cached_property
-    def clusters(self) -> int | None:
-        return None if self.cluster is None else int(self.cluster.max()) + 1
-
-    @cached_property
-    def cluster_size(self) -> float:
-        return typical_cluster_size(self.cluster)
-
-    @cached_property
-    def differences(self) -> Floats:
-        return self.candidate.rates - self.baseline.rates
+    @property
+    def change(self) -> Fraction:
+        """The mean of the cases' differences."""
 
     @property
     def broken_cases(self) -> int:
-        """The cases whose pass rate fell."""
-        return int(np.count_nonzero(self.differences < 0))
+        """The cases that got worse."""
 
     @property
-    def fixed_cases(self) -> int:
-        return int(np.count_nonzero(self.differences > 0))
+    def fixed_cases(self) -> int: ...
 
-    @cached_property
-    def change(self) -> Fraction:
-        """The mean difference, as a fraction so that it meets a margin exactly."""
-        return (_rate_sum(self.candidate) - _rate_sum(self.baseline)) / max(self.n, 1)
+    @property
+    def p_worse(self) -> float: ...
 
-    @cached_property
-    def p_worse(self) -> float:
-        return self._p_value(self.baseline, self.candidate)
+    @property
+    def p_better(self) -> float: ...
 
-    @cached_property
-    def p_better(self) -> float:
-        return self._p_value(self.candidate, self.baseline)
-
-    def _p_value(self, before: Answers, after: Answers) -> float:
-        if not self.n:
-            return 1.0
-        if np.array_equal(before.counts, after.counts):
-            return self._sign_flip(self.differences * (1 if before is self.baseline else -1))
-        # Unequal repeats skew the differences, which alone would break the sign-flip test's level.
-        if self.cluster is not None:
-            shared = np.minimum(before.counts, after.counts)
-            return self._sign_flip(
-                (after.among_first(shared) - before.among_first(shared)) / shared
-            )
-        by_case = exact.stratified_p(
-            baseline_passes=before.passes,
-            baseline_counts=before.counts,
-            passes=after.passes,
-            counts=after.counts,
-        )
-        return max(by_case, self._sign_flip(after.rates - before.rates))
-
-    def _sign_flip(self, differences: Floats) -> float:
-        return exact.sign_flip_p(np.rint(self._by_cluster(differences) * self._grid).astype(int))
-
-    @cached_property
-    def _grid(self) -> int:
-        """The denominator that makes every difference a whole number."""
-        used = np.bincount(np.concatenate((self.baseline.counts, self.candidate.counts)))
-        return min(math.lcm(*np.flatnonzero(used).tolist()), _FINEST_GRID)
-
-    def _by_cluster(self, values: Floats) -> Floats:
-        return values if self.cluster is None else np.bincount(self.cluster, values).astype(float)
-
-    @cached_property
-    def design_effect(self) -> float:
-        return design_effect(self.differences, self.cluster)
-
-    @cached_property
-    def equivalent(self) -> Counts:
-        net = float(self.change * self.n)
-        flips = max(round(float(self.differences @ self.differences), 9), abs(net))
-        scale = self.design_effect
-        return Counts((flips - net) / 2 / scale, (flips + net) / 2 / scale, self.n / scale)
-
-    @cached_property
-    def noise(self) -> float:
-        """The chance of a flip in one direction with nothing changed.
-
-        It uses the rarer direction, so that a worse regression never looks noisier.
-        """
-        if not self.n:
-            return 0.0
-        broken, fixed, n = self.equivalent
-        return round(max(min(broken, fixed) / n, self.rerun_noise or 0.0), 12)
-
-    @cached_property
-    def rerun_noise(self) -> float | None:
-        """The noise that the baseline's own repeats predict, if it has any."""
-        if (flip_rate := self.baseline.flip_rate) is None:
-            return None
-        shrink = (np.mean(1 / self.baseline.counts) + np.mean(1 / self.candidate.counts)) / 2
-        return flip_rate / 2 * float(shrink)
-
-    def interval(self, confidence: float, *, bootstrap: bool = False) -> Interval:
-        if not self.n:
-            return Interval(-1.0, 1.0)
-        if bootstrap:
-            sums = self._by_cluster(self.differences).round(9)
-            if _effective_count(sums) >= FEWEST_CHANGES_TO_BOOTSTRAP:
-                sizes = self._by_cluster(np.ones(self.n))
-                return intervals.bootstrap(sums=sums, sizes=sizes, confidence=confidence)
-        broken, fixed, n = self.equivalent
-        z = intervals.quantile(confidence, self.clusters)
-        return intervals.tango(broken=broken, fixed=fixed, n=n, z=z)
-
-    def rate_interval(self, side: Answers, confidence: float) -> Interval:
-        rates = side.rates
-        n = self.n / design_effect(rates, self.cluster)
-        z = intervals.quantile(confidence, self.clusters)
-        return intervals.wilson(rate=float(rates.mean()), n=n, z=z)
-
-    def has_enough_clusters(self, level: float) -> bool:
-        """With too few, not even a drop in every cluster is significant."""
-        return self.clusters is None or 0.5**self.clusters <= level
-
-    def _effective_cases(self, level: float) -> int:
-        return int(self.n / self.design_effect + 1e-6) if self.has_enough_clusters(level) else 0
+    def interval(self, confidence: float, *, bootstrap: bool = False) -> Interval: ...
 
     def power(self, drop: float, level: float) -> float:
-        drop = min(drop, 1 - 2 * self.noise)
-        n = self._effective_cases(level)
-        return power.mcnemar_power(n=n, noise=self.noise, drop=drop, level=level)
+        """The chance of finding a true drop. A worse candidate never has less of it."""
 
-    def detectable_drop(self, level: float, wanted_power: float) -> float | None:
-        n = self._effective_cases(level)
-        return power.detectable_drop(n=n, noise=self.noise, level=level, power=wanted_power)
+    def is_powered(self, drop: float, level: float, wanted_power: float) -> bool:
+        """Whether a report may say that such a drop would have been found."""
+
+    def detectable_drop(self, level: float, wanted_power: float) -> float | None: ...
 
     def cases_needed(self, drop: float, level: float, wanted_power: float) -> int | None:
-        """How many cases like these, in clusters like these, it takes to see `drop`."""
-        needed = power.cases_needed(noise=self.noise, drop=drop, level=level, power=wanted_power)
-        return needed and self._in_clusters(needed, level)
+        """How many cases like these, in clusters like these, it takes to find `drop`."""
 
     def cases_to_rule_out(self, drop: float, confidence: float, wanted_power: float) -> int | None:
         """How many it takes for the interval to rule out `drop`, when nothing is worse."""
-        level = (1 - confidence) / 2
-        needed = sizing.non_inferiority_cases(
-            noise=self.noise, margin=drop, level=level, power=wanted_power
-        )
-        return needed and self._in_clusters(needed, level)
-
-    def _in_clusters(self, independent_cases: int, level: float) -> int:
-        if not self.clusters:
-            return independent_cases
-        # A test on a few sums has to learn their spread too. Simulation shows that z^2 more
-        # clusters make up for it.
-        spare = intervals.quantile(1 - 2 * level) ** 2 * self.cluster_size
-        fewest = math.ceil(-math.log2(level)) * self.n / self.clusters
-        return math.ceil(max(independent_cases * self.design_effect + spare, fewest))
 
 
-def _effective_count(sums: Floats) -> float:
-    """How many are not zero, if those are of one size; fewer where a few dwarf the rest."""
-    squares = sums * sums
-    return round(float(squares.sum() ** 2 / (squares @ squares)), 9) if squares.any() else 0.0
+class PairedValues(Protocol):
+    """The same cases in two runs. Each has a baseline value; the candidate may have none."""
 
+    def __len__(self) -> int: ...
 
-def _rate_sum(answers: Answers) -> Fraction:
-    passes = np.bincount(answers.counts, answers.passes)
-    return sum((Fraction(int(passes[k]), int(k)) for k in np.flatnonzero(passes)), Fraction(0))
+    @property
+    def missing_samples(self) -> int: ...
+
+    @property
+    def unpaired_cases(self) -> int:
+        """The cases that should have a candidate value and have none."""
+
+    def compared(self) -> Comparison: ...
+
+    def at_worst(self) -> "PairedValues":
+        """With a bad value in place of each missing one."""

@@ -12,13 +12,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import bdtrc
 
-from .answers import Answers
 from .arrays import Floats, Ints
-from .comparison import Comparison, Counts
+from .checks import Counts, FlipCounts
 from .exact import mcnemar_p
 from .power import flip_counts
 
-NO_ANSWERS = Answers.of_matrix(np.zeros((0, 1), dtype=bool))
 _NEGLIGIBLE = 1e-7
 _MOST_SUMMED_EXACTLY = 400
 _SPACED_POINTS = 24
@@ -57,23 +55,23 @@ class Design:
         return replace(self, repeats=repeats, baseline_repeats=max(repeats, self.baseline_repeats))
 
     @property
-    def expected(self) -> Comparison:
+    def expected(self) -> "PlannedCheck":
         """A comparison with this design's noise, for its power and the cases that it needs."""
-        return _Tally(NO_ANSWERS, NO_ANSWERS, None, self, 0, 0, self.noise)
+        return PlannedCheck(self, 0, 0, self.noise)
 
-    def outcome(self, *, broken: int, fixed: int) -> Comparison:
+    def outcome(self, *, broken: int, fixed: int) -> "PlannedCheck":
         """The comparison that gave these equivalent counts."""
         known_noise = self.noise if self.baseline_repeats > 1 else None
-        return _Tally(NO_ANSWERS, NO_ANSWERS, None, self, broken, fixed, known_noise)
+        return PlannedCheck(self, broken, fixed, known_noise)
 
 
 @dataclass(frozen=True)
-class _Tally(Comparison):
+class PlannedCheck(FlipCounts):
     """A comparison known only by its counts, so that it costs the same at any size."""
 
     design: Design
-    broken: int
-    fixed: int
+    broken_cases: int
+    fixed_cases: int
     known_noise: float | None
 
     @property
@@ -94,20 +92,36 @@ class _Tally(Comparison):
 
     @cached_property
     def equivalent(self) -> Counts:
-        return Counts(self.broken, self.fixed, self.design.independent_cases)
+        return Counts(self.broken_cases, self.fixed_cases, self.design.independent_cases)
 
     @cached_property
     def change(self) -> Fraction:
-        return Fraction(self.fixed - self.broken, self.design.independent_cases)
+        return Fraction(self.fixed_cases - self.broken_cases, self.design.independent_cases)
 
     @cached_property
     def p_worse(self) -> float:
         least = 0.5**self.clusters if self.clusters else 0.0
-        return max(least, mcnemar_p(broken=self.broken, fixed=self.fixed))
+        return max(least, mcnemar_p(broken=self.broken_cases, fixed=self.fixed_cases))
 
     @cached_property
     def rerun_noise(self) -> float | None:
         return self.known_noise
+
+    @property
+    def p_better(self) -> float:
+        return replace(self, broken_cases=self.fixed_cases, fixed_cases=self.broken_cases).p_worse
+
+    # A plan has no missing samples, so it also stands for the paired values that it foretells.
+    missing_samples = unpaired_cases = 0
+
+    def __len__(self) -> int:
+        return self.n
+
+    def compared(self) -> "PlannedCheck":
+        return self
+
+    def at_worst(self) -> "PlannedCheck":
+        return self
 
 
 @dataclass(frozen=True)
@@ -121,7 +135,7 @@ class Boundary:
     broken: Ints
 
     @classmethod
-    def of(cls, design: Design, alarms: Callable[[Comparison], bool]) -> "Boundary":
+    def of(cls, design: Design, alarms: Callable[[PlannedCheck], bool]) -> "Boundary":
         """One more broken case, or one fewer fixed, must never turn `alarms` off."""
         n = design.independent_cases
         fixed, weights = _likely_fixed(n, design.noise)

@@ -9,7 +9,7 @@ from support import outcomes, run_of
 from pytest_evalgate.analysis.ranking import contest, rank_variants
 from pytest_evalgate.errors import InputError
 from pytest_evalgate.stats.answers import Answers, Paired
-from pytest_evalgate.stats.comparison import Comparison
+from pytest_evalgate.stats.checks import CheckComparison
 
 
 def variant(name, **categories):
@@ -22,7 +22,7 @@ def test_identical_variants_seldom_win_and_their_gain_is_the_selection_bias():
 
     def trial():
         baseline, *others = map(Answers.of_matrix, random.random((13, 300, 1)) < chances)
-        comparisons = [Comparison.of(Paired.complete(baseline, other)) for other in others]
+        comparisons = [CheckComparison.of(Paired.complete(baseline, other)) for other in others]
         result = contest(comparisons, 0.05)
         return result.winner_shown, result.selection_bias, float(max(c.change for c in comparisons))
 

@@ -5,12 +5,12 @@ import pytest
 from pytest import approx
 
 from pytest_evalgate.stats.answers import Answers, Paired
-from pytest_evalgate.stats.comparison import Comparison
+from pytest_evalgate.stats.checks import CheckComparison
 
 
 def compared(before, after, clusters=None):
     sides = (Answers.of_matrix(np.reshape(side, (len(side), -1))) for side in (before, after))
-    return Comparison.of(Paired.complete(*sides, clusters))
+    return CheckComparison.of(Paired.complete(*sides, clusters))
 
 
 def counted(cases, broken, fixed, clusters=None):

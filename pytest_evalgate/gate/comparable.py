@@ -1,0 +1,92 @@
+"""Making two runs comparable under a policy, and pairing them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..policy.model import Policy
+from ..runs.columns import Coded
+from ..runs.pairing import Pairing, match_keys, pair, with_baseline_splits
+from ..runs.run import Run
+from ..store.graders import changed_graders
+from .metrics import check_measures
+
+
+def pair_runs(baseline: Run, candidate: Run, policy: Policy, *, holdout: bool = False) -> Pairing:
+    check_measures((baseline, candidate), policy)
+    candidate = with_baseline_splits(candidate, baseline)
+    before, after = (
+        with_errors_judged(run.split(holdout=holdout), policy) for run in (baseline, candidate)
+    )
+    before, renamed = _with_new_names(before, after, policy)
+    pairing = pair(before, after, lambda category: policy.settings(category).repeats)
+    return replace(pairing, renamed=renamed)
+
+
+def incomparable_categories(pairing: Pairing) -> dict[str, tuple[str, ...]]:
+    """What changed, for each category whose grader is no longer the baseline's."""
+    before, after = pairing.baseline.header, pairing.candidate.header
+    former = {new: old for old, new in pairing.renamed}
+    changes = {}
+    for name, cases in pairing.groups.items():
+        # A category of which nothing ran says nothing about its own grader files.
+        places = [(former.get(name, name), now) for now in pairing.categories_now(cases)]
+        changes[name] = changed_graders(before, after, places).get(former.get(name, name), ())
+    return {name: found for name, found in changes.items() if found}
+
+
+def with_errors_judged(run: Run, policy: Policy) -> Run:
+    """Errors that the policy counts as wrong answers become failures."""
+    errors = np.flatnonzero(run.with_outcome("error"))
+    wrong = []
+    for category, at in run.categories.take(errors).groups().items():
+        settings = policy.settings(category)
+        for row in errors[at].tolist() if settings.errors != "missing" else ():
+            detail = run.details[row]
+            if settings.counts_as_wrong(detail.error_types if detail else ()):
+                wrong.append(row)
+    if not wrong:
+        return run
+    codes = run.outcomes.codes.copy()
+    codes[wrong] = len(run.outcomes.values)
+    return replace(run, outcomes=Coded([*run.outcomes.values, "fail"], codes).mapped(str))
+
+
+def _with_new_names(
+    baseline: Run, candidate: Run, policy: Policy
+) -> tuple[Run, tuple[tuple[str, str], ...]]:
+    """A moved case is judged where the baseline has it, unless the policy moved with it.
+
+    Otherwise renaming a category in both the cases and the policy would drop its settings.
+    """
+    before, after = set(baseline.categories.used()), set(candidate.categories.used())
+    if not (policy.categories and before - after and after - before):
+        return baseline, ()
+    cases = candidate.cases
+    places = match_keys(baseline.cases.keys, cases.keys)[baseline.cases.of_row]
+    now = (cases.categories[place] if place >= 0 else None for place in places.tolist())
+    moves = Coded.of(zip(baseline.categories, now, strict=True))
+    renamed = {
+        (old, new)
+        for old, new in moves.values
+        if old not in after and new and new not in before and _policy_follows(policy, old, new)
+    }
+    # A case that the run lacks goes with the rest of its category, and is missing there.
+    successors = dict(sorted(renamed))
+
+    def category(move: tuple[str, str | None]) -> str | None:
+        old, new = move
+        return new if move in renamed else successors.get(old, old) if new is None else old
+
+    return replace(baseline, categories=moves.mapped(category)), tuple(sorted(renamed))
+
+
+def _policy_follows(policy: Policy, old: str, new: str) -> bool:
+    """A new name that only falls under a looser pattern must not take cases out of the gate."""
+    ours, theirs = ({entry.pattern for entry in policy.entries_for(name)} for name in (old, new))
+    if not ours < theirs:
+        return False
+    was, now = policy.settings(old), policy.settings(new)
+    stricter_rule = was.rule == "regression" and now.rule != "regression"
+    no_looser = now.margin <= was.margin and now.rule == was.rule
+    return new in theirs or (now.blocking >= was.blocking and (stricter_rule or no_looser))

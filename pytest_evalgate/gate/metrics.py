@@ -1,0 +1,157 @@
+"""What each metric is, given the policy and the baseline: a check or a score, and its settings."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import InputError, quoted, suggestion
+from ..files.names import keyword
+from ..policy.model import Kind, Metric, Percentage, Policy, Settings
+from ..runs.run import GRADE, Run
+from ..stats.arrays import Floats
+from ..stats.values import Values
+from .rules import rule_of
+
+
+class Measure(NamedTuple):
+    """What a test compares: a metric, or with no name the test's own pass or fail."""
+
+    name: str = ""
+    kind: Kind = "check"
+    lower_is_better: bool = False
+
+    @property
+    def passing(self) -> float:
+        """The good value of a check."""
+        return 0.0 if self.lower_is_better else 1.0
+
+    def in_own_unit(self, value: float) -> float:
+        """A rate or mean of values that were turned round so that higher is better."""
+        if not self.lower_is_better:
+            return value
+        return 1 - value if self.kind == "check" else 0.0 - value
+
+
+PASS_FAIL = Measure()
+
+
+def measure_of(metric: Metric, runs: Sequence[Run], has_only_checks: bool) -> Measure:
+    """`has_only_checks` says whether the baseline holds nothing but 0 and 1 for it."""
+    from_tools = {keyword(name) for run in runs for name in run.header.lower_is_better}
+    lower = metric.better == "lower" if metric.better else keyword(metric.name) in from_tools
+    return Measure(metric.name, metric.kind or ("check" if has_only_checks else "score"), lower)
+
+
+def are_checks(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
+def metric_settings(
+    policy: Policy, category: str, metric: Metric, measure: Measure, baseline: Values
+) -> Settings:
+    """The margin is in the metric's own unit. `baseline` has the category's values, if any."""
+    inherited = policy.settings(category)
+    is_check = measure.kind == "check"
+    settings = replace(
+        inherited,
+        severity=metric.severity or inherited.severity,
+        underpowered=metric.underpowered or inherited.underpowered,
+        rule=metric.rule or (inherited.rule if is_check else "regression"),
+        floor=metric.floor,
+        ceiling=metric.ceiling,
+        metrics=(),
+    )
+    if not len(baseline):  # only its floor and ceiling, or `must_pass`, can apply
+        return replace(settings, margin=Fraction(0))
+    try:
+        margin = _check_margin(metric, inherited) if is_check else _score_margin(metric, baseline)
+        if not (is_check or rule_of(settings).fits_scores):
+            raise ValueError(f"is a score, so `rule: {settings.rule}` can't judge it. Use `floor`.")
+    except ValueError as error:
+        raise policy.error(
+            metric.line, f"the metric {quoted(metric.name)} in {quoted(category)} {error}"
+        ) from None
+    return replace(settings, margin=margin)
+
+
+def _check_margin(metric: Metric, category: Settings) -> Fraction:
+    for key in ("margin", "floor", "ceiling"):
+        if (value := getattr(metric, key)) is not None and not 0 <= value <= 1:
+            raise ValueError(
+                f"has only 0 and 1 in the baseline, so it is a check and its {key} is a share. "
+                "Write one such as 5%, or add `kind: score`."
+            )
+    return category.margin if metric.margin is None else Fraction(metric.margin)
+
+
+def _score_margin(metric: Metric, baseline: Values) -> Fraction:
+    if metric.margin is None:
+        raise ValueError(
+            "is a score, so it needs a margin. Write `margin: 0.2` in its own unit, or "
+            "`margin: 10%` of the baseline's mean."
+        )
+    if not isinstance(metric.margin, Percentage):
+        return metric.margin
+    means = baseline.means
+    if (mean := abs(float(means.mean()))) <= 1e-12 * np.abs(means).max():
+        raise ValueError(
+            "has a mean of zero in the baseline, so a percentage can't be its margin. "
+            "Write the margin in its own unit."
+        )
+    return metric.margin * Fraction(mean)
+
+
+def refuse_other_numbers(policy: Policy, metric: Metric, values: Floats, source: str) -> None:
+    """For a check, which must hold only true and false."""
+    if len(others := values[(values != 0) & (values != 1)]):
+        why = "has `kind: check`" if metric.kind else "has only 0 and 1 in the baseline"
+        raise policy.error(
+            metric.line,
+            f"the metric {quoted(metric.name)} {why}, but {source} gives it {others[0]:g}. "
+            "If it is a score, give it `kind: score` and a margin.",
+        )
+
+
+def check_measures(runs: Iterable[Run], policy: Policy) -> None:
+    """Refuse a table that couldn't be read for a column that the policy needs."""
+    named = set(map(keyword, policy.metrics))
+    for run in runs:
+        for column, message in run.unreadable.items():
+            if column != GRADE and keyword(column) in named:
+                raise InputError(message)
+        if run.with_outcome("scored").any() and all(run.measure(n) is None for n in policy.metrics):
+            raise without_grade(run)
+
+
+def without_grade(run: Run) -> InputError:
+    fix = "Give it a `passed` column, or name its numbers under `metrics` in the policy."
+    return InputError(run.unreadable.get(GRADE) or f"{run.source}: it has no grades. {fix}")
+
+
+def check_recorded(runs: Sequence[Run], policy: Policy) -> None:
+    """A typo must not quietly leave a metric ungated."""
+    recorded_in: dict[str, set[str]] = {name: set() for name in policy.metrics}
+    for run in runs:
+        for name, categories in recorded_in.items():
+            if (column := run.measure(name)) is not None:
+                categories.update(run.categories.take(~np.isnan(column)).used())
+    used = {
+        (entry.pattern, name)
+        for name, categories in recorded_in.items()
+        for category in categories
+        for entry in policy.entries_for(category)
+    }
+    unrecorded = [(m, "") for m in policy.defaults.metrics if not recorded_in[m.name]] + [
+        (metric, f" in {quoted(entry.pattern)}")
+        for entry in policy.categories
+        for metric in entry.changes.get("metrics", ())
+        if (entry.pattern, metric.name) not in used
+    ]
+    for metric, where in unrecorded[:1]:
+        others = sorted({name for run in runs for name in run.numbers} - {metric.name})
+        hint = "Remove it there." if recorded_in[metric.name] else suggestion(metric.name, others)
+        message = f"nothing{where} records a number for the metric {quoted(metric.name)}."
+        raise policy.error(metric.line, f"{message} {hint}")

@@ -1,0 +1,40 @@
+"""The statuses of a result, and their order."""
+
+from enum import Enum
+from typing import Literal, NamedTuple
+
+# Why a result is incomplete.
+Shortfall = Literal["grader", "unpaired", "missing", "open failures", "new cases crashed"]
+
+
+class Status(str, Enum):
+    BLOCKED = "blocked"
+    INCOMPLETE = "incomplete"
+    REGRESSED = "regressed"
+    IMPROVED = "improved"
+    UNDERPOWERED = "underpowered"
+    PASS = "pass"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Facts(NamedTuple):
+    blocks_on_regression: bool  # what was seen blocks, whatever the missing samples would show
+    incomplete: bool
+    blocks: bool
+    shown: bool
+    improved: bool
+    powered: bool
+    rules_out_margin: bool
+
+
+def status_of(facts: Facts) -> Status:
+    order = (
+        (facts.blocks_on_regression, Status.BLOCKED),
+        (facts.incomplete, Status.INCOMPLETE),
+        (facts.blocks, Status.BLOCKED),
+        (facts.shown, Status.REGRESSED),
+        (facts.improved, Status.IMPROVED),
+        (not facts.powered, Status.UNDERPOWERED),
+        (facts.rules_out_margin, Status.PASS),
+    )
+    return next((status for holds, status in order if holds), Status.INCONCLUSIVE)
