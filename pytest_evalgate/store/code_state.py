@@ -1,123 +1,216 @@
-"""A snapshot of everything on disk that could change an answer, uncommitted edits included."""
+"""A snapshot of the project's files and installed packages, uncommitted edits included."""
 
 import hashlib
+import math
 import os
 import secrets
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 
 from ..files import limits
-from ..runs.keys import digest
+from ..files.paths import relative_path
+from ..runs.keys import HASH_LENGTH, digest
 from .provenance import git
 
+ABSENT = ""
 MOST_FILES = 20_000
-MOST_BYTES_READ = 64 * limits.MIB  # past this, a file is known by its size and time
-_NOT_CODE_FOLDERS = {"__pycache__", "node_modules", ".git", ".evalgate", ".hypothesis", ".tox"}
-_NOT_CODE_ENDINGS = (".log", "nohup.out", ".pyc", ".tmp", ".coverage")
-_ID_LENGTH = 16
+MOST_BYTES_READ = 64 * limits.MIB  # of files that the run may not even use
+# Tools keep their own records in these folders.
+RECORD_FOLDERS = frozenset({"__pycache__", ".git", ".evalgate", ".hypothesis", ".pytest_cache"})
+_NOT_CODE_FOLDERS = RECORD_FOLDERS | {"node_modules", ".tox"}
+_NOT_CODE_ENDINGS = (".log", "nohup.out", ".pyc", ".tmp", ".coverage", ".DS_Store")
+_ORDINARY_FILE = ("H 100644", "H 100755")  # how `git ls-files -v --stage` begins its line
+_SUBMODULE = "160000"
 
 
-def snapshot(root: Path) -> tuple[dict[str, str], set[str]]:
-    """A digest for each part, and the files that this process's output is redirected to."""
-    state, edited, untracked = _from_git(root)
-    state["the installed packages"] = digest(" ".join(_installed_packages()))
-    others = (file for path in (*untracked, *root.glob(".env*")) for file in _files(path))
-    found = chain(map(str, edited), others)
-    files = list(islice(found, MOST_FILES + 1))
-    if len(files) > MOST_FILES:
-        return {f"over {MOST_FILES:,} files that git doesn't track": secrets.token_hex()}, set()
-    redirections, budget, streams = set(), MOST_BYTES_READ, _output_streams()
-    for file in files:
-        name = os.path.relpath(file, root).replace(os.sep, "/")
-        state.pop(name, None)
-        with suppress(OSError):
-            status = os.stat(file)
-            if any(os.path.samestat(status, stream) for stream in streams):
-                redirections.add(name)
-            elif stat.S_ISREG(status.st_mode) and status.st_size <= budget:
-                budget -= status.st_size
-                state[name] = _blob_id(Path(file).read_bytes())
-            else:
-                state[name] = f"{status.st_size}@{status.st_mtime_ns}"
-    return state, redirections
+@dataclass(frozen=True)
+class Snapshot:
+    """Files are named relative to the rootdir."""
+
+    files: dict[str, str]  # a digest for each file that git doesn't ignore
+    tracked: set[str]
+
+    @cached_property
+    def folders(self) -> set[str]:
+        """The folders that these files are under, each ending in a slash."""
+        inmost = {name[: name.rfind("/") + 1] for name in self.files}
+        return {f"{each}/" for name in inmost for each in PurePosixPath(name, "file").parents}
 
 
-def changes(before: dict[str, str], now: dict[str, str], outputs: set[str]) -> list[str]:
-    """What differs, other than the files and folders in `outputs`."""
-    differing = (name for name in {*before, *now} if before.get(name) != now.get(name))
-    outputs = outputs - {"."}
-    return sorted(
-        name
-        for name in differing
-        if outputs.isdisjoint((name, *map(str, PurePosixPath(name).parents)))
+def snapshot(root: Path) -> Snapshot:
+    files: dict[str, str] = {}
+    unsure: list[str] = []
+    untracked = _ask_git(root, root, files, unsure)
+    tracked = {*files, *(relative_path(path, root) for path in unsure)}
+    searched = ([str(root)] if untracked is None else untracked) + list(
+        map(str, root.glob(".env*"))
     )
+    files |= _digests(root, chain(unsure, _code_files(searched)))
+    return Snapshot(files, tracked)
 
 
-def _blob_id(content: bytes) -> str:
-    """As git computes it, so that committing a file doesn't look like editing it."""
-    blob = b"blob %d\0%b" % (len(content), content)
-    return hashlib.sha1(blob, usedforsecurity=False).hexdigest()[:_ID_LENGTH]
+def ignored_files(root: Path, before: int) -> dict[str, str]:
+    """A digest for each file that git ignores, and that is older than `before`, in nanoseconds."""
+    options = ("--others", "--ignored", "--exclude-standard", "--directory", "-z", ":/")
+    paths = [os.path.normpath(root / name) for name in _entries(git(root, "ls-files", *options))]
+    wanted = (path for path in paths if not (_is_not_code(path) or _is_environment(path)))
+    return _digests(root, _code_files(wanted), before)
 
 
-def _from_git(root: Path) -> tuple[dict[str, str], list[Path], list[Path]]:
-    """The digests that git has; the files edited since; and the files and folders to search."""
-    top = git(root, "rev-parse", "--show-toplevel")
-    if top is None or git(root, "check-ignore", ".") is not None:
-        return {}, [], [root]
-    index = git(root, "ls-files", "--stage", "-z", ":/")
-    status = git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    if index is None or status is None:
-        return {}, [], [root]
-    entries = (entry.partition("\t") for entry in os.fsdecode(index).split("\0") if entry)
-    state = {name: about.split()[1][:_ID_LENGTH] for about, _, name in entries}
-
-    folder = Path(os.fsdecode(top).removesuffix("\n"))
-    changed = {folder / e[3:]: e[:2] for e in os.fsdecode(status).split("\0") if e}
-    edited = [path for path, mark in changed.items() if mark != "??" and not path.is_dir()]
-    environments = [path.parent for path in changed if path.name == "pyvenv.cfg"]
-    untracked = [
-        path
-        for path in sorted(changed.keys() - edited)
-        if not any(map(_is_not_code, path.relative_to(folder).parts[:-1]))
-        and not any(map(path.is_relative_to, environments))
-    ]
-    return state, edited, untracked
+def digest_of(path: str, most_bytes: float) -> str:
+    """A digest of a file's content or a folder's names. A larger file gives its size and times."""
+    with suppress(OSError, ValueError):
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            return digest("/".join(sorted(set(os.listdir(path)) - RECORD_FOLDERS)))
+        if not stat.S_ISREG(status.st_mode) or status.st_size > most_bytes:
+            return f"{status.st_size}@{status.st_mtime_ns}@{status.st_ctime_ns}"
+        # This is git's id for the content, so that committing a file doesn't look like editing it.
+        blob = hashlib.sha1(b"blob %d\0" % status.st_size, usedforsecurity=False)
+        with open(path, "rb") as file:
+            while block := file.read(limits.MIB):
+                blob.update(block)
+        return blob.hexdigest()[:HASH_LENGTH]
+    return ABSENT
 
 
-def _is_not_code(folder: str) -> bool:
-    return folder in _NOT_CODE_FOLDERS or (folder.startswith(".") and folder.endswith("cache"))
+def digest_like(earlier: str, path: str) -> str:
+    """A file's present digest, made in the same way as an earlier one."""
+    return digest_of(path, most_bytes=-1 if "@" in earlier else math.inf)
 
 
-def _files(path: Path) -> Iterator[str]:
-    if not path.is_dir():
-        if not path.name.endswith(_NOT_CODE_ENDINGS):
-            yield str(path)
-        return
+def redirections(root: Path, names: Iterable[str]) -> set[str]:
+    """Those of the files that this process's output goes to, as with `pytest > out.txt`."""
+    found = set()
+    for stream in (1, 2):
+        with suppress(OSError):
+            if stat.S_ISREG((target := os.fstat(stream)).st_mode):
+                found |= {name for name in names if _is_same_file(root / name, target)}
+    return found
+
+
+def installed_packages(root: Path) -> dict[str, str]:
+    """Each package's version, and where it came from if that wasn't an index."""
+    packages = {"Python": "{}.{}".format(*sys.version_info)}
+    folders = (Path(entry) for entry in reversed(sys.path) if entry.endswith("-packages"))
+    for about in (about for folder in folders for about in folder.glob("*.dist-info")):
+        name, _, version = about.stem.partition("-")
+        with suppress(OSError):  # a build from a folder can change while its version doesn't
+            version += (about / "direct_url.json").read_text("utf-8").replace(root.as_uri(), "")
+            record = (about / "RECORD").read_text("utf-8").splitlines()
+            version += "".join(sorted(row for row in record if _is_packaged_code(row)))
+        packages[f"the package {name}"] = version
+    return packages
+
+
+def walk(top: str | Path, is_skipped: Callable[[str], bool]) -> Iterator[str]:
+    """The files under a folder, without those in skipped folders or Python environments."""
     seen = set()
-    for folder, folders, names in os.walk(path, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in seen or (
-            folder != str(path) and ("pyvenv.cfg" in names or "conda-meta" in folders)
-        ):
+    for folder, folders, names in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not _is_not_code(name))
-        yield from (
-            os.path.join(folder, n) for n in sorted(names) if not n.endswith(_NOT_CODE_ENDINGS)
-        )
+        inner = {name: os.path.join(folder, name) for name in sorted(folders)}
+        folders[:] = [
+            n for n, path in inner.items() if not (is_skipped(path) or _is_environment(path))
+        ]
+        yield from (os.path.join(folder, name) for name in sorted(names))
 
 
-def _installed_packages() -> list[str]:
-    folders = [entry for entry in sys.path if entry.endswith("-packages") and os.path.isdir(entry)]
-    return sorted({n for folder in folders for n in os.listdir(folder) if n.endswith(".dist-info")})
+def _ask_git(
+    root: Path, folder: Path, known: dict[str, str], unsure: list[str]
+) -> list[str] | None:
+    """Return the untracked files of the repository at `folder`, or None if git can't tell.
+
+    Each tracked file goes into `known` with git's digest, or into `unsure` to be read from disk.
+    """
+    top = git(folder, "rev-parse", "--show-cdup")
+    index = git(folder, "ls-files", "-v", "--stage", "--full-name", "-z", ":/")
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    status = git(folder, "status", *options, "--ignore-submodules=all")
+    if top is None or index is None or status is None:
+        return None
+    base = os.path.normpath(folder / os.fsdecode(top).strip())
+    marks = {entry[3:]: entry[:2] for entry in _entries(status)}
+    new = [name for name, mark in marks.items() if mark == "??"]
+    environments = tuple(n.removesuffix("pyvenv.cfg") for n in new if n.endswith("/pyvenv.cfg"))
+    untracked = [
+        os.path.join(base, name)
+        for name in new
+        if not (name.startswith(environments) or any(map(_is_not_code, name.split("/")[:-1])))
+    ]
+    if git(folder, "check-ignore", ".") is not None:
+        untracked.append(str(folder))
+
+    prefix = relative_path(base, root)
+    for entry in _entries(index):
+        about, _, name = entry.partition("\t")
+        # git doesn't look at a file that is marked assume-unchanged or skip-worktree, nor at what
+        # a link points to.
+        if about.startswith(_ORDINARY_FILE) and name not in marks:
+            short = name if prefix == "." else relative_path(os.path.join(base, name), root)
+            known[short] = about.split()[2][:HASH_LENGTH]
+            continue
+        path = Path(base, name)
+        if _SUBMODULE in about.split() and (path / ".git").exists():
+            inner = _ask_git(root, path, known, unsure)
+            untracked += [str(path)] if inner is None else inner
+        else:
+            unsure += walk(path, _is_not_code) if path.is_dir() else [str(path)]
+    return untracked
 
 
-def _output_streams() -> list[os.stat_result]:
-    with suppress(OSError):
-        return [os.fstat(1), os.fstat(2)]
-    return []
+def _entries(output: bytes | None) -> list[str]:
+    return [entry for entry in os.fsdecode(output or b"").split("\0") if entry]
+
+
+def _digests(root: Path, paths: Iterable[str], before: float = math.inf) -> dict[str, str]:
+    paths = list(islice(paths, MOST_FILES + 1))
+    if len(paths) > MOST_FILES:  # too many to compare, so they must never look unchanged
+        return {f"over {MOST_FILES:,} files that git doesn't track": secrets.token_hex()}
+    sizes = {}
+    for path in paths:
+        with suppress(OSError):
+            if (status := os.stat(path)).st_ctime_ns < before:
+                sizes[path] = status.st_size
+    digests, budget = {}, MOST_BYTES_READ
+    for path in sorted(sizes, key=lambda path: (sizes[path], path)):
+        digests[relative_path(path, root)] = digest_of(path, budget)
+        budget -= sizes[path]
+    return digests
+
+
+def _code_files(paths: Iterable[str]) -> Iterator[str]:
+    for path in paths:
+        files = walk(path, _is_not_code) if os.path.isdir(path) else [path]
+        yield from (file for file in files if not file.endswith(_NOT_CODE_ENDINGS))
+
+
+def _is_not_code(folder: str) -> bool:
+    name = os.path.basename(folder)
+    return name in _NOT_CODE_FOLDERS or (name.startswith(".") and name.endswith("cache"))
+
+
+def _is_environment(folder: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, name)) for name in ("pyvenv.cfg", "conda-meta"))
+
+
+def _is_packaged_code(row: str) -> bool:
+    """Whether a row of a package's RECORD is a file that doesn't depend on where it was put."""
+    path = row.partition(",")[0]
+    placed = path.startswith(("../", "__editable__")) or path.endswith((".pth", ".pyc"))
+    return not placed and ".dist-info/" not in path
+
+
+def _is_same_file(path: Path, status: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(path.stat(), status)
+    except OSError:
+        return False

@@ -1,62 +1,135 @@
-"""Finding the logged answers that a new run may reuse."""
+"""Finding the logged answers that a new run may reuse. When in doubt, it may not."""
 
-import json
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ..errors import InputError, listed
 from ..runs.records import Header, Sample
 from ..runs.stored import read_stored
-from . import code_state
+from .code_state import ABSENT, Snapshot, digest_like
 from .log import Log
+from .notes import Notes, read_notes, sealed
+
+# The model behind an endpoint can change unseen, so an answer is reused for only this long.
+HOURS_REUSED = 12
+_CLOCK_SKEW = 300  # the seconds by which two machines' clocks may differ
 
 
-class Resumable(NamedTuple):
-    header: Header | None  # of the run that covers the most cases
-    answers: list[Sample]
-    why_not: str
+class Present(NamedTuple):
+    """What a new run starts from."""
+
+    root: Path
+    header: Header
+    code: Snapshot
+    settings: Mapping[str, str]  # variables, options and packages, by what messages call them
+    not_code: set[str]  # the gate's own files and folders
 
 
-def notes_path(log: Log, run_id: str) -> Path:
-    """Lines of JSON: the code's state, the planned cases, then each file that the run wrote."""
-    return log.path(run_id).with_suffix(".code")
+@dataclass
+class Resumable:
+    header: Header | None = None  # of the run that covers the most cases
+    answers: list[Sample] = field(default_factory=list)  # retests included
+    why_not: str = ""
+    ages: dict[tuple[str, int], float] = field(default_factory=dict)  # in seconds, for each answer
+    inputs: list[tuple[str, str, str]] = field(default_factory=list)  # the files behind them
 
-
-def note_line(value: object) -> bytes:
-    return json.dumps(value).encode() + b"\n"
+    def __iter__(self):  # type: ignore[no-untyped-def]
+        return iter((self.header, self.answers, self.why_not))
 
 
 def find_resumable(
-    log: Log, header: Header, code: dict[str, str], outputs: Iterable[str], keys: set[str]
+    log: Log, now: Present, keys: set[str], stands: Callable[[Sample], bool]
 ) -> Resumable:
-    """Each case comes from one run with the same code and labels: the widest, then the latest.
+    """Each case comes from one run of the same system: the widest, then the latest.
 
     So rerunning a few cases in between neither hides a whole run nor redraws its wrong answers.
+    `stands` says whether a sample is an answer, and so must not be drawn again.
     """
-    why_not, outputs = "", set(outputs)
-    alike: list[tuple[Header, set[str]]] = []
+    found, outputs = Resumable(), set[str]()
+    alike: list[tuple[Header, Notes, dict[tuple[str, int], float]]] = []
+    on_disk = cache(lambda name, like: digest_like(like, os.path.normpath(now.root / name)))
     for earlier in log.headers():
-        with suppress(OSError, ValueError, TypeError, RecursionError):
-            lines = notes_path(log, earlier.run_id).read_bytes().split(b"\n")[:-1]
-            earlier_code, planned, *written = map(json.loads, lines)
-            outputs.update(map(str, written))
-            if earlier.purpose != header.purpose:
-                continue
-            changes = code_state.changes(dict(earlier_code), code, outputs)
-            if (earlier.labels, earlier.grader_files) != (header.labels, header.grader_files):
-                changes.insert(0, "the labels or the grader")
-            if changes:
-                why_not = why_not or f"Changed since {earlier.run_id}: {listed(changes, 4)}."
-            else:
-                alike.append((earlier, keys.intersection(planned)))
+        if (notes := read_notes(log, earlier.run_id)) is None:
+            continue
+        outputs |= notes.wrote
+        if earlier.purpose != now.header.purpose:
+            continue
+        ages = _ages(earlier, notes, now.header)
+        if ages and not any(map(_is_recent, ages.values())):
+            reason = f"The answers of {earlier.run_id} are over {HOURS_REUSED} hours old."
+            found.why_not = found.why_not or reason
+        elif changes := _changes(earlier, notes, now, outputs, on_disk):
+            found.why_not = found.why_not or f"Changed since {earlier.run_id}: {listed(changes)}."
+        elif ages:
+            alike.append((earlier, notes, ages))
 
-    first, answers, unclaimed = None, [], set(keys)
-    for earlier, planned in sorted(alike, key=lambda entry: -len(entry[1])):
-        if claimed := planned & unclaimed:
+    unclaimed = set(keys)
+    alike.sort(key=lambda entry: -len(keys.intersection(entry[1].start.planned)))
+    for earlier, notes, ages in alike:
+        # A case's retests depend on its other samples, so they all expire together.
+        expired = {case for (case, _), age in ages.items() if not _is_recent(age)}
+        if claimed := unclaimed.intersection(notes.start.planned) - expired:
             with suppress(InputError):
-                run = read_stored(log.path(earlier.run_id))
-                answers += [row for row in run if row.answered and row.case in claimed]
-                first, unclaimed = first or earlier, unclaimed - claimed
-    return Resumable(first, answers, why_not)
+                for row in read_stored(log.path(earlier.run_id)):
+                    if row.case in claimed and stands(row) and (row.case, row.sample) in ages:
+                        found.answers.append(row)
+                        found.ages[row.case, row.sample] = ages[row.case, row.sample]
+                found.header = found.header or earlier
+                found.inputs += notes.inputs()
+                unclaimed -= claimed
+    return found
+
+
+def is_under(name: str, names: set[str]) -> bool:
+    """Whether a file is one of `names`, or is in a folder that is."""
+    folders = list(map(str, PurePosixPath(name).parents))[:-1]
+    return not names.isdisjoint((name.removesuffix("/"), *folders))
+
+
+def _ages(earlier: Header, notes: Notes, now: Header) -> dict[tuple[str, int], float]:
+    try:
+        since = datetime.fromisoformat(now.time) - datetime.fromisoformat(earlier.time)
+    except (ValueError, TypeError):
+        return {}
+    return {place: since.total_seconds() - drawn for place, drawn in notes.drawn.items()}
+
+
+def _is_recent(age: float) -> bool:
+    return -_CLOCK_SKEW < age < HOURS_REUSED * 3600
+
+
+def _changes(
+    earlier: Header, notes: Notes, now: Present, outputs: set[str], on_disk: Callable[..., str]
+) -> list[str]:
+    """What differs from an earlier run. `outputs` are the files that it and later runs wrote."""
+    changes = []
+    if earlier.labels != now.header.labels:
+        changes.append("the labels")
+    if any(
+        getattr(earlier, name) != getattr(now.header, name)
+        for name in ("grader_files", "category_graders")
+    ):
+        changes.append("the grader")
+    if earlier.regraded != now.header.regraded:
+        changes.append("--evalgate-regrade")
+    changes += sorted(_differing(notes.start.settings, sealed(now.settings, earlier.run_id)))
+
+    # A run's output is no edit, unless git tracks it or the run also read it.
+    tracked = now.code.tracked | notes.start.files.keys() - set(notes.start.untracked)
+    files = _differing(notes.start.files, now.code.files)
+    files |= {name for name, digest in notes.ignored.items() if on_disk(name, digest) != digest}
+    files = {name for name in files if name in tracked or not is_under(name, outputs)}
+    files |= {name for name, digest in notes.read if on_disk(name, digest) != digest}
+    files |= {name for name, was in notes.made.items() if on_disk(name, was) not in (was, ABSENT)}
+    files -= {f"{PurePosixPath(name).parent}/" for name in outputs}
+    return changes + sorted(name for name in files if not is_under(name, now.not_code))
+
+
+def _differing(before: Mapping[str, str], now: Mapping[str, str]) -> set[str]:
+    return {name for name, _ in before.items() ^ now.items()}

@@ -1,0 +1,233 @@
+"""Noticing the files that a run reads and writes, through Python's audit events.
+
+git's view of a project misses the files that it ignores and those outside it, and takes a run's
+own output for an edit.
+"""
+
+import os
+import stat
+import sys
+import sysconfig
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Any, Literal, NamedTuple
+
+from ..files import limits
+from ..files.paths import relative_path
+from .code_state import MOST_BYTES_READ, RECORD_FOLDERS, digest_of
+
+_NOT_THE_USERS = RECORD_FOLDERS | {"site-packages", "dist-packages"}
+_MACHINE = ("/proc/", "/sys/", "/dev/", "/run/", "/var/run/", "/etc/host", "/etc/resolv.conf")
+_PACKAGE = __name__.partition(".")[0]
+# These list folders in order to find modules and tests, or start programs that answer no case.
+_HOUSEKEEPERS = {
+    *("importlib", "_frozen_importlib_external", "_pytest", "execnet", "coverage", _PACKAGE),
+    *("platform", "ctypes", "uuid"),
+}
+
+_watches: list["FileWatch"] = []
+_hook_is_added = False
+_thread = threading.local()
+
+
+class FileUse(NamedTuple):
+    """What a run did. A "made" file is one that it read after creating or changing it."""
+
+    kind: Literal["read", "made", "wrote", "started a program"]
+    name: str = ""  # relative to the rootdir; a folder that was listed ends in a slash
+    digest: str = ""
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """Leave out what this thread does meanwhile, because it is the gate's own work."""
+    before, _thread.unwatched = getattr(_thread, "unwatched", False), True
+    try:
+        yield
+    finally:
+        _thread.unwatched = before
+
+
+class FileWatch:
+    def __init__(self, root: Path) -> None:
+        self.on_write: Callable[[], None] = lambda: None
+        self.named: set[str] = set()  # the paths that a variable or an option gives
+        self._root = root
+        top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+        self._project = _as_folder(top)
+        self._temporary = _as_folder(tempfile.gettempdir())
+        python = (sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "scripts"))
+        self._installed = (*map(_as_folder, python), _as_folder(Path(__file__).parents[1]))
+        self._began = time.time_ns()
+        self._process = os.getpid()
+        self._uses: deque[FileUse] = deque()
+        self._versions: dict[str, object] = {}  # the size and times that each file had when read
+        self._first_digests: dict[str, str] = {}
+        self._unsettled: set[str] = set()
+        self._written: set[str] = set()
+        self._modules: set[str] = set()
+        self._started_a_program = False
+
+    def start(self) -> None:
+        global _hook_is_added
+        if not _hook_is_added:  # an audit hook can't be removed, so there is only ever one
+            sys.addaudithook(_audit)
+            _hook_is_added = True
+        _watches.append(self)
+
+    def stop(self) -> None:
+        _watches.remove(self)
+
+    def news(self) -> list[FileUse]:
+        """What the run has used since the last call. One thread must call this at a time."""
+        with unwatched():
+            if len(sys.modules) != len(self._modules):
+                self._read_new_modules()
+        return [self._uses.popleft() for _ in range(len(self._uses))]
+
+    def read(self, path: str, *, listed: bool = False) -> None:
+        if path in self._unsettled or not self._is_the_users(path):
+            return
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            status = None  # that it was absent matters too
+        if status and not (stat.S_ISDIR if listed else stat.S_ISREG)(status.st_mode):
+            return
+        times = (status.st_mtime_ns, status.st_ctime_ns) if status else (0,)
+        version = (status and status.st_size, times)
+        is_new = max(times) > self._began and path not in self._first_digests
+        is_own = is_new or path in self._written
+        if self._versions.get(path) == version or self._is_scratch(path, is_own):
+            return
+        self._versions[path] = version
+        # The run's own files may change with every case, so less time is spent on each.
+        digest = digest_of(path, MOST_BYTES_READ if is_own else limits.FILE_BYTES)
+        if not is_own and self._first_digests.setdefault(path, digest) != digest:
+            self._unsettled.add(path)  # two versions already rule out resuming
+        name = relative_path(path, self._root) + "/" * listed
+        self._uses.append(FileUse("made" if is_own else "read", name, digest))
+
+    def _wrote(self, path: str) -> None:
+        if (
+            path not in self._written
+            and path.startswith(self._project)
+            and self._is_the_users(path)
+        ):
+            self._written.add(path)
+            self._uses.append(FileUse("wrote", relative_path(path, self._root)))
+            self.on_write()  # at once, since the run may be killed
+
+    def _read_new_modules(self) -> None:
+        known, self._modules = self._modules, set(sys.modules)
+        for name in self._modules - known:
+            # Asking a lazy module for an attribute would load it.
+            module = sys.modules.get(name)
+            if isinstance(module, type(sys)):
+                for path in _paths([object.__getattribute__(module, "__dict__").get("__file__")]):
+                    self.read(path)
+
+    def _is_the_users(self, path: str) -> bool:
+        if path.startswith(_MACHINE) and not path.startswith(self._project):
+            return False
+        return not path.startswith(self._installed) and _NOT_THE_USERS.isdisjoint(
+            path.split(os.sep)
+        )
+
+    def _is_scratch(self, path: str, is_own: bool) -> bool:
+        """Whether it is a temporary file that nothing ties to the system under test."""
+        if path.startswith(self._project) or not path.startswith(self._temporary):
+            return False
+        beside_code = path.startswith(tuple(map(_as_folder, _paths(sys.path))))
+        return is_own or not (beside_code or path.endswith(".py") or path in self.named)
+
+    def notice(self, event: str, arguments: tuple[Any, ...], caller: FrameType | None) -> None:
+        if os.getpid() == self._process:
+            _HANDLERS[event](self, arguments, caller)
+
+    def _opened(self, arguments: tuple[Any, ...], _: FrameType | None) -> None:
+        given, mode, flags = arguments
+        for path in _paths([given]):
+            folder, name = os.path.split(path)
+            if os.path.basename(folder) == "__pycache__":
+                self.read(os.path.join(os.path.dirname(folder), name.partition(".")[0] + ".py"))
+            elif not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+                self.read(path)
+            # `os.open` has no mode, and may be relative to a folder that the event doesn't name.
+            elif mode or os.path.isabs(given):
+                self._wrote(path)
+
+    def _renamed(self, arguments: tuple[Any, ...], _: FrameType | None) -> None:
+        _source, target, _source_folder, target_folder = arguments
+        for path in _paths([target] if target_folder in (None, -1) else []):
+            self._wrote(path)
+
+    def _connected(self, arguments: tuple[Any, ...], _: FrameType | None) -> None:
+        names = (name.removeprefix("file:").partition("?")[0] for name in _words(arguments[0]))
+        for path in _paths(name for name in names if name not in ("", ":memory:")):
+            self.read(path)
+
+    def _listed(self, arguments: tuple[Any, ...], caller: FrameType | None) -> None:
+        if _package_of(caller) not in _HOUSEKEEPERS:
+            for path in _paths(arguments):
+                self.read(path, listed=True)
+
+    def _started(self, arguments: tuple[Any, ...], caller: FrameType | None) -> None:
+        while caller and _package_of(caller) in ("subprocess", "os"):
+            caller = caller.f_back
+        words = [word for part in arguments[:2] for word in _words(part)]
+        if _package_of(caller) in _HOUSEKEEPERS or (words and Path(words[0]).stem == "git"):
+            return
+        for path in filter(os.path.isfile, _paths(words[1:])):
+            self.read(path)
+        if not self._started_a_program:
+            self._started_a_program = True
+            self._uses.append(FileUse("started a program"))
+
+
+_HANDLERS = {
+    "open": FileWatch._opened,
+    "os.rename": FileWatch._renamed,
+    "sqlite3.connect": FileWatch._connected,
+    "os.listdir": FileWatch._listed,
+    "os.scandir": FileWatch._listed,
+    **dict.fromkeys(("subprocess.Popen", "os.system", "os.fork"), FileWatch._started),
+}
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _HANDLERS and _watches and not getattr(_thread, "unwatched", False):
+        caller = sys._getframe().f_back
+        with unwatched():
+            _watches[-1].notice(event, arguments, caller)
+
+
+def _paths(values: Iterable[object]) -> list[str]:
+    """The absolute form of each value that is a path, and not a file descriptor."""
+    paths = []
+    for value in values:
+        if isinstance(value, str | bytes | os.PathLike):
+            try:
+                paths.append(os.path.abspath(os.fsdecode(value)))
+            except OSError:  # the working folder is gone, which the user's own call will report
+                continue
+    return paths
+
+
+def _words(command: object) -> list[str]:
+    parts = command if isinstance(command, list | tuple) else [command]
+    return [os.fsdecode(part) for part in parts if isinstance(part, str | bytes | os.PathLike)]
+
+
+def _package_of(frame: FrameType | None) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0] if frame else ""
+
+
+def _as_folder(path: str | Path) -> str:
+    return os.path.join(path, "")
