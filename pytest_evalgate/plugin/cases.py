@@ -58,16 +58,21 @@ def _param(row: Any, folder: Path) -> Any:
     fields = fields_of(row) or {}
     placement = {name: fields[name] for name in PLACEMENT if name_text(fields.get(name))}
     marks = [pytest.mark.evalgate(**placement)] if placement else []
-    return pytest.param(
-        row, id=name_text(fields.get("id")) or _content_id(row, folder), marks=marks
-    )
+    return pytest.param(row, id=name_text(fields.get("id")) or content_id(row, folder), marks=marks)
 
 
-def _content_id(row: Any, folder: Path) -> str | None:
-    """Unlike pytest's `case7`, it reruns the same case after the file is edited."""
+class ContentId(str):
+    """The id of a row that has none of its own. It is a hash of the row's content."""
+
+    folder: Path  # what the row's paths are relative to
+
+
+def content_id(row: Any, folder: Path) -> ContentId | None:
+    """Unlike pytest's `case7`, this id reruns the same case after the file is edited."""
     content = Content(folder)
     try:
-        text = to_json(content.of_parameter(row))
+        found = ContentId(digest(to_json(content.of_parameter(row))))
     except TooDeep:
         return None
-    return None if content.unstable_types else digest(text)
+    found.folder = folder
+    return None if content.unstable_types else found

@@ -6,16 +6,16 @@ import enum
 import inspect
 import json
 import numbers
-import os
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Collection, Mapping, Set
 from pathlib import Path, PurePath
 from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
 from ..files import limits
-from ..files.names import name_text
+from ..files.names import keyword, name_text
+from ..files.paths import relative_path
 
 PLACEMENT = ("category", "cluster", "split")
 to_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
@@ -40,6 +40,24 @@ def fields_of(value: object) -> Mapping[Any, Any] | None:
             names = [str(getattr(entry, "name", entry)) for entry in declared]
             return {name: getattr(value, name) for name in names}
     return None
+
+
+def without_fields(value: object, names: Collection[str]) -> object:
+    """A record without the named fields. `metadata.owner` names a field of a field."""
+    if not names or (fields := fields_of(value)) is None:
+        return value
+    unwanted = set(map(keyword, names))
+    return {
+        name: without_fields(field, fields_under(str(name), unwanted))
+        for name, field in fields.items()
+        if keyword(str(name)) not in unwanted
+    }
+
+
+def fields_under(parent: str, names: Collection[str]) -> list[str]:
+    """Of the names that begin with `parent.`, what follows the dot."""
+    parts = (name.partition(".") for name in names)
+    return [rest for first, _, rest in parts if rest and keyword(first) == keyword(parent)]
 
 
 class Content:
@@ -82,8 +100,7 @@ class Content:
 
     def _text(self, value: Any) -> str:
         if isinstance(value, PurePath):
-            path = PurePath(os.path.relpath(value, self.root)) if value.is_absolute() else value
-            return path.as_posix()
+            return relative_path(value, self.root) if value.is_absolute() else value.as_posix()
         if isinstance(value, bytes | bytearray):
             return value.hex()
         if isinstance(value, re.Pattern):

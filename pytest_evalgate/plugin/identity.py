@@ -1,11 +1,11 @@
 """From a pytest item to a case: its key, fingerprint and place in the suite."""
 
-import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import pytest
@@ -13,19 +13,24 @@ import pytest
 from ..errors import InputError, quoted, suggestion
 from ..files import limits
 from ..files.names import name_text, split_name
+from ..files.paths import relative_path
+from ..runner.messages import Case
 from ..runs.keys import case_key, digest
-from .content import PLACEMENT, Content, TooDeep, fields_of, to_json
-from .link import Case
+from . import quoting
+from .cases import ContentId, content_id
+from .content import PLACEMENT, Content, TooDeep, fields_of, fields_under, to_json, without_fields
 from .parametrization import Axis, axes_of
 
 MARKER_FIELDS = ("category", "id", "cluster", "split", "name", "ignore")
 _REPEAT_STEP = "__pytest_repeat_step_number"
-_NAMING_FIELD = re.compile(r"(^|_)(id|name|key|slug|label)$")
-_NOT_LETTERS = re.compile(r"[\W_]+")
-# Below these lengths, an id and a text are more likely to agree by chance.
-_SHORTEST_QUOTE = 6
-_SHORTEST_OPENING = 8
-_SHORTEST_EXCERPT = 16
+_relative = lru_cache(maxsize=1024)(relative_path)
+
+
+class _Identity(NamedTuple):
+    id: str
+    strict_id: str  # with even a harmless overlap hashed, as baselines in format 1 have it
+    fingerprint: str
+    input: str
 
 
 def marker_fields(item: pytest.Item) -> dict[str, Any] | None:
@@ -43,7 +48,9 @@ def marker_fields(item: pytest.Item) -> dict[str, Any] | None:
             if value is None:
                 continue
             if not isinstance(value, str) and isinstance(value, Collection) != (name == "ignore"):
-                wanted = "a list of parameters' names" if name == "ignore" else "one name"
+                wanted = (
+                    "a list of names of parameters or fields" if name == "ignore" else "one name"
+                )
                 raise InputError(
                     f"{item.nodeid}: the marker's {name}= is {quoted(value)}. Give {wanted}."
                 )
@@ -56,12 +63,20 @@ def ignored_parameters(fields: dict[str, Any]) -> list[str]:
     return re.split(r"[\s,]+", ignore) if isinstance(ignore, str) else list(ignore)
 
 
+def has_no_cases(item: pytest.Item) -> bool:
+    """Whether this is the placeholder that pytest makes for an empty list of parameters."""
+    params = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return any(type(value).__name__ == "NotSetType" for value in params)
+
+
 def identify(item: pytest.Function, fields: dict[str, Any]) -> tuple[Case, str]:
     """The case, and its input as text."""
     params = dict(item.callspec.params) if hasattr(item, "callspec") else {}
     step = params.pop(_REPEAT_STEP, None)
-    for name in ignored_parameters(fields):
-        params.pop(name, None)
+    # A name in `ignore` means a parameter if there is one, and otherwise a field of any.
+    ignored = set(ignored_parameters(fields))
+    ignored_fields = sorted(ignored.difference(params))
+    params = {name: value for name, value in params.items() if name not in ignored}
     if params.get("anyio_backend") == "asyncio":  # so that going async keeps a case's identity
         del params["anyio_backend"]
 
@@ -73,20 +88,63 @@ def identify(item: pytest.Function, fields: dict[str, Any]) -> tuple[Case, str]:
         if in_row and name in params and _as_name(params[name]) == place:
             del params[name]
 
+    marker_id = name_text(fields.get("id"))
+    now = _identity(item, axes, marker_id, params, ignored_fields)
+    earlier = [now]
+    for fewer in _ignored_before(ignored_fields):
+        with suppress(InputError):  # no baseline can hold a case that would be refused
+            earlier.append(_identity(item, axes, marker_id, params, fewer))
+    former = {(name, each.fingerprint) for each in earlier for name in (each.id, each.strict_id)}
+    former.remove((now.id, now.fingerprint))
+
+    qualified = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    eval_name = name_text(fields.get("name")) or ".".join([*qualified, item.originalname])
+    path = _relative(item.path, item.config.invocation_params.dir)
+    case = Case(
+        key=case_key(eval_name, now.id),
+        fingerprint=now.fingerprint,
+        category=category or eval_name,
+        cluster=cluster,
+        split=split_name(split),
+        nodeid=item.nodeid,
+        rerun="::".join([path, *qualified, item.name]),
+        step=0 if step is None else int(step),  # type: ignore[call-overload]
+        steps=1 if step is None else _repeat_count(item),
+        former=tuple((case_key(eval_name, name), hashed) for name, hashed in sorted(former)),
+    )
+    return case, now.input
+
+
+def _ignored_before(names: list[str]) -> Iterator[tuple[str, ...]]:
+    """The fields that a baseline may have lacked or ignored: none, one, or all but one."""
+    for count in {0, 1, len(names) - 1}.intersection(range(len(names))):
+        yield from combinations(names, count)
+
+
+def _identity(
+    item: pytest.Function,
+    axes: list[Axis],
+    marker_id: str,
+    params: dict[str, Any],
+    ignored_fields: Collection[str],
+) -> _Identity:
     content = Content(item.config.rootpath)
-    plain, unstable = {}, {}
+    kept, plain, unstable = {}, {}, {}
     for name, value in params.items():
+        kept[name] = without_fields(value, [*ignored_fields, *fields_under(name, ignored_fields)])
         try:
-            plain[name] = content.of_parameter(value)
+            plain[name] = content.of_parameter(kept[name])
         except TooDeep:
             message = f"`{name}` is nested deeper than the limit of {limits.NESTING} levels."
             raise InputError(f"{item.nodeid}: {message} Flatten it.") from None
         if content.unstable_types:
             unstable[name], content.unstable_types = content.unstable_types[0], []
-    text = _as_text(plain)
+    text = _as_text(plain) if plain else ""
     fingerprint = digest(text) if plain else ""
 
-    ids, unnamed = _ids(axes, fields, params, plain)
+    if ignored_fields:
+        axes = [_with_content_id_of(axis, kept) for axis in axes]
+    ids, unnamed = _ids(axes, marker_id, params, plain)
     for name in unnamed:
         if name in unstable:
             raise InputError(
@@ -95,24 +153,22 @@ def identify(item: pytest.Function, fields: dict[str, Any]) -> tuple[Case, str]:
             )
     if unnamed:
         rest = {name: plain[name] for name in unnamed}
-        ids.append(fingerprint if len(rest) == len(plain) else digest(_as_text(rest)))
-
-    qualified = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-    eval_name = name_text(fields.get("name")) or ".".join([*qualified, item.originalname])
-    path = _relative(item.path, item.config.invocation_params.dir)
-    case = Case(
-        key=case_key(eval_name, "-".join(ids)),
-        fingerprint=fingerprint,
-        category=category or eval_name,
-        cluster=cluster,
-        split=split_name(split),
-        nodeid=item.nodeid,
-        rerun="::".join([path, *qualified, item.name]),
-        step=0 if step is None else int(step),  # type: ignore[call-overload]
-        steps=1 if step is None else _repeat_count(item),
-    )
+        hashed = fingerprint if len(rest) == len(plain) else digest(_as_text(rest))
+        ids.append((hashed, hashed))
     only = next(iter(plain.values())) if len(plain) == 1 else None
-    return case, only if isinstance(only, str) else text if plain else ""
+    return _Identity(
+        id="-".join(readable for readable, _ in ids),
+        strict_id="-".join(strict for _, strict in ids),
+        fingerprint=fingerprint,
+        input=only if isinstance(only, str) else text,
+    )
+
+
+def _with_content_id_of(axis: Axis, params: dict[str, Any]) -> Axis:
+    """`cases` hashed the whole row, because it can't know what every marker ignores."""
+    if isinstance(axis.given_id, ContentId) and axis.names[0] in params:
+        return axis._replace(given_id=content_id(params[axis.names[0]], axis.given_id.folder) or "")
+    return axis
 
 
 def _as_text(plain: dict[str, Any]) -> str:
@@ -121,12 +177,11 @@ def _as_text(plain: dict[str, Any]) -> str:
 
 
 def _ids(
-    axes: list[Axis], fields: dict[str, Any], params: dict[str, Any], plain: dict[str, Any]
-) -> tuple[list[str], list[str]]:
+    axes: list[Axis], marker_id: str, params: dict[str, Any], plain: dict[str, Any]
+) -> tuple[list[tuple[str, str]], list[str]]:
     """The id of each `parametrize` call that has one, and the arguments of those that don't."""
-    marker_id = name_text(fields.get("id"))
     if marker_id and not any(axis.has_marker_id for axis in axes):
-        return [_unless_quoting(marker_id, plain, _is_copy)], []
+        return [quoting.public_forms(marker_id, plain, quoting.is_copy)], []
     ids, unnamed = [], []
     for axis in axes:
         if not (names := [name for name in axis.names if name in params]):
@@ -135,9 +190,9 @@ def _ids(
         found = found or next(filter(None, (_id_field(name, params[name]) for name in names)), "")
         content = {name: plain[name] for name in names}
         if found:
-            ids.append(_unless_quoting(found, content, _is_copy))
+            ids.append(quoting.public_forms(found, content, quoting.is_copy))
         elif given := name_text(axis.given_id):
-            ids.append(_unless_quoting(given, content, _overlaps))
+            ids.append(quoting.public_forms(given, content, quoting.overlaps))
         else:
             unnamed += names
     return ids, unnamed
@@ -148,37 +203,6 @@ def _id_field(name: str, value: object) -> str:
     if found is None and hasattr(value, "__dict__"):
         found = getattr(value, "id", None)
     return name_text(found) if isinstance(found, str | int | float | UUID) else ""
-
-
-def _unless_quoting(case_id: str, plain: dict[str, Any], quotes: Callable[[str, str], bool]) -> str:
-    """An id made from the case's own text, as by `ids=str`, would put a prompt in the baseline."""
-    return digest(case_id) if any(quotes(case_id, text) for text in _texts(plain)) else case_id
-
-
-def _is_copy(case_id: str, text: str) -> bool:
-    return case_id == text and len(text) >= _SHORTEST_OPENING
-
-
-def _overlaps(case_id: str, text: str) -> bool:
-    """Whatever was done to its letter case and punctuation, and wherever it was cut."""
-    name, whole = (_NOT_LETTERS.sub("", part.casefold()) for part in (case_id, text))
-    if min(len(name), len(whole)) < _SHORTEST_QUOTE:
-        return False
-    pieces = (name[at : at + _SHORTEST_EXCERPT] for at in range(len(name) - _SHORTEST_EXCERPT + 1))
-    opens = len(name) >= _SHORTEST_OPENING and whole.startswith(name)
-    return opens or whole in name or any(piece in whole for piece in pieces)
-
-
-def _texts(plain: Any) -> Iterator[str]:
-    if isinstance(plain, str):
-        yield plain
-    elif isinstance(plain, list):
-        for part in plain:
-            yield from _texts(part)
-    elif isinstance(plain, dict):
-        for name, part in plain.items():
-            if not _NAMING_FIELD.search(name):
-                yield from _texts(part)
 
 
 def _placement(name: str, fields: dict[str, Any], params: dict[str, Any]) -> str:
@@ -197,11 +221,6 @@ def _as_name(value: object) -> str:
 def _repeat_count(item: pytest.Item) -> int:
     marker = item.get_closest_marker("repeat")
     return int(marker.args[0] if marker else item.config.option.count)
-
-
-@lru_cache(maxsize=1024)
-def _relative(path: Path, folder: Path) -> str:
-    return Path(os.path.relpath(path, folder)).as_posix()
 
 
 def refuse_duplicates(cases: list[Case]) -> None:

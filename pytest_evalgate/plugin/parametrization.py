@@ -1,20 +1,17 @@
 """Remembering how a test was parametrized.
 
 By the time there are items, pytest has mixed the ids that the user gave with positional ones of
-its own, and has forgotten which arguments came together.
+its own, and has forgotten which arguments came together. A test can be marked as an eval after
+that, so every `parametrize` call is watched. Nothing is added to its values or evaluated twice.
 """
 
-from collections.abc import Callable, Generator, Iterable, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from itertools import islice
 from typing import Any, NamedTuple
 
 import pytest
 
-from ..files.names import name_text
-
-_TAG = "given_id_for_gate"
 _ParameterSet = type(pytest.param())
-_AXES = pytest.StashKey[dict[str, list[tuple[str, ...]]]]()
 
 
 class Axis(NamedTuple):
@@ -25,82 +22,113 @@ class Axis(NamedTuple):
     has_marker_id: bool = False
 
 
+class _Parametrized(NamedTuple):
+    """What one test's `parametrize` calls gave."""
+
+    axes: dict[tuple[str, ...], list[Axis]]  # for each call's arguments, an entry for each value
+    places: dict[str, dict[str, int]]  # for each item's id, which value each argument has
+
+
+_PARAMETRIZED = pytest.StashKey[dict[str, _Parametrized]]()
+
+
 def axes_of(item: pytest.Function) -> list[Axis]:
-    """In an order that doesn't depend on the decorators' order."""
+    """The item's axes, in an order that doesn't depend on the decorators' order."""
     if not hasattr(item, "callspec") or item.parent is None:
         return []
-    tagged = {mark.args[0].names: mark.args[0] for mark in item.callspec.marks if mark.name == _TAG}
-    groups = item.parent.stash.get(_AXES, {}).get(item.originalname, [])
-    grouped = {name for names in groups for name in names}
-    lone = [(name,) for name in item.callspec.params if name not in grouped]
-    return [tagged.get(names) or Axis(names) for names in sorted((*groups, *lone))]
+    known = item.parent.stash.get(_PARAMETRIZED, {}).get(item.originalname, _Parametrized({}, {}))
+    places = known.places.get(item.callspec.id, {})
+    axes = [
+        entries[place]
+        if (place := places.get(names[0], -1)) in range(len(entries))
+        else Axis(names)
+        for names, entries in known.axes.items()
+    ]
+    grouped = {name for axis in axes for name in axis.names}
+    axes += [Axis((name,)) for name in item.callspec.params if name not in grouped]
+    return sorted(axes, key=lambda axis: axis.names)
 
 
 class Parametrization:
     def __init__(self, config: pytest.Config) -> None:
-        config.addinivalue_line("markers", f"{_TAG}: set by pytest-evalgate, for its own use.")
-        self._generated: dict[int, tuple[object, list[object]]] = {}
+        # pytest works out a marker's ids once, however many tests it serves. Holding the
+        # marker's arguments keeps Python from reusing their `id`.
+        self._ids_made: dict[tuple[int, int], tuple[list[object], object, object]] = {}
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> Generator[None, object, object]:
-        assert metafunc.definition.parent is not None
-        groups: list[tuple[str, ...]] = []
-        metafunc.definition.parent.stash.setdefault(_AXES, {})[metafunc.definition.name] = groups
+        known = _Parametrized({}, {})
         parametrize: Callable[..., None] = metafunc.parametrize
 
-        def noting(argnames: Any, argvalues: Any, *rest: Any, **more: Any) -> None:
+        def watching(argnames: Any, argvalues: Any, *rest: Any, **more: Any) -> None:
             __tracebackhide__ = True
-            typed = argnames.split(",") if isinstance(argnames, str) else argnames
-            names = tuple(name.strip() for name in typed if name.strip())
-            groups.append(names)
+            entries: list[Any] = []
+            made: list[object] = []
             ids = rest[1] if len(rest) > 1 else more.get("ids")
-            if isinstance(argvalues, Iterable):
-                argvalues = list(argvalues)
-                if isinstance(ids, Iterable) and not isinstance(ids, Sequence) and not rest[1:]:
-                    ids = more["ids"] = self._listed(ids, len(argvalues))
-                unpacked = not isinstance(argnames, str) or len(typed) > 1
-                argvalues = [
-                    _tagged(names, entry, unpacked, ids, index)
-                    for index, entry in enumerate(argvalues)
-                ]
-            parametrize(argnames, argvalues, *rest, **more)
+            if len(rest) > 1:
+                rest = (rest[0], _watched_ids(ids, made), *rest[2:])
+            elif ids is not None:
+                more["ids"] = _watched_ids(ids, made)
+            parametrize(argnames, _watched(argvalues, entries), *rest, **more)
 
-        metafunc.parametrize = noting  # type: ignore[method-assign]
-        return (yield)
+            typed = argnames.split(",") if isinstance(argnames, str) else argnames
+            if names := tuple(name.strip() for name in typed if name.strip()):
+                marker = id(argvalues), id(ids)
+                if made:
+                    self._ids_made[marker] = made, argvalues, ids
+                elif marker in self._ids_made:
+                    made = self._ids_made[marker][0]
+                known.axes[names] = list(_axes(names, entries, made, from_function=callable(ids)))
 
-    def _listed(self, ids: Iterable[object], count: int) -> list[object]:
-        """A generator can be read only once, and a class's marker serves several tests."""
-        if isinstance(ids, Sized):
-            return list(ids)
-        if id(ids) not in self._generated:
-            self._generated[id(ids)] = ids, list(islice(ids, count))
-        return self._generated[id(ids)][1]
-
-
-def _tagged(names: tuple[str, ...], entry: Any, unpacked: bool, ids: Any, index: int) -> Any:
-    if not isinstance(entry, _ParameterSet):
-        if ids is None or _names_itself(entry) or (unpacked and not _holds(entry, len(names))):
-            return entry
-        entry = pytest.param(*entry) if unpacked else pytest.param(entry)
-    given = entry.id
-    if given is None and isinstance(ids, Sequence) and index < len(ids):
-        given = ids[index]
-    elif given is None and callable(ids):
-        given = "-".join(str(part) for part in map(ids, entry.values) if _is_id(part))
-    has_marker_id = any(mark.name == "evalgate" and "id" in mark.kwargs for mark in entry.marks)
-    axis = Axis(names, str(given) if _is_id(given) else "", has_marker_id)
-    if not has_marker_id and (not axis.given_id or all(map(_names_itself, entry.values))):
-        return entry
-    return entry._replace(marks=[*entry.marks, getattr(pytest.mark, _TAG).with_args(axis)])
+        metafunc.parametrize = watching  # type: ignore[method-assign]
+        result = yield
+        # pytest renumbers the indices once this hook is over.
+        known.places.update((call.id, dict(call.indices)) for call in metafunc._calls)
+        assert metafunc.definition.parent is not None
+        stash = metafunc.definition.parent.stash
+        stash.setdefault(_PARAMETRIZED, {})[metafunc.definition.name] = known
+        return result
 
 
-def _names_itself(value: object) -> bool:
-    """Its `id` field beats any id given to pytest, so there is nothing to remember."""
-    return isinstance(value, dict) and _is_id(found := value.get("id")) and bool(name_text(found))
+def _watched(values: Any, seen: list[Any]) -> Any:
+    """The same values, which also end up in `seen`. A generator stays as lazy as it was."""
+
+    def lazily() -> Iterator[Any]:
+        for value in values:
+            seen.append(value)
+            yield value
+
+    if not isinstance(values, Iterable):
+        return values  # for pytest to refuse
+    return list(lazily()) if isinstance(values, Sized) else lazily()
 
 
-def _holds(entry: object, count: int) -> bool:
-    return isinstance(entry, Sequence) and len(entry) == count
+def _watched_ids(ids: Any, made: list[object]) -> Any:
+    def make(value: object) -> object:
+        __tracebackhide__ = True
+        made.append(ids(value))
+        return made[-1]
+
+    return make if callable(ids) else _watched(ids, made)
+
+
+def _axes(
+    names: tuple[str, ...], entries: list[Any], made: list[object], *, from_function: bool
+) -> Iterator[Axis]:
+    """`made` holds the listed ids, or what the `ids` function returned for each value in turn."""
+    remaining = iter(made)
+    for entry in entries:
+        is_param = isinstance(entry, _ParameterSet)
+        given = entry.id if is_param else None
+        if not from_function:
+            listed = next(remaining, None)
+            given = listed if given is None else given
+        elif given is None:
+            given = "-".join(map(str, filter(_is_id, islice(remaining, len(names)))))
+        marks: Sequence[Any] = entry.marks if is_param else ()
+        has_marker_id = any(mark.name == "evalgate" and "id" in mark.kwargs for mark in marks)
+        text = given if isinstance(given, str) else str(given) if _is_id(given) else ""
+        yield Axis(names, text, has_marker_id)
 
 
 def _is_id(value: object) -> bool:

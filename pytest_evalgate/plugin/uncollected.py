@@ -1,38 +1,98 @@
-"""The files of evals that a run didn't collect whole. Their cases only look retired."""
+"""Knowing whether a run saw the whole suite, which it must have for a case to count as gone.
 
-import re
-from collections.abc import Iterable
+The suite is every test file under the policy's `paths`, or else under the rootdir. Any file that
+pytest didn't collect from top to bottom may hold evals, whatever kept it out.
+"""
+
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
 
+from ..errors import InputError
+from ..files.paths import relative_path
 from ..policy.model import Policy
-from .link import Case
+from ..runner.messages import Case
+from ..store.code_state import walk
+from .identity import has_no_cases, marker_fields
 
-_DEFINES_EVALS = re.compile(rb"mark\.evalgate|@(\w+\.)?cases\(")
+UNKNOWN = "."  # the rootdir, which stands for a suite whose files can't be listed
+_DISCOVERY_SETTINGS = ("python_files", "python_classes", "python_functions", "norecursedirs")
+
+
+class WholeFiles:
+    """A plugin that notes the files from which pytest collected every test."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._root = config.rootpath
+        self._modules: dict[str, Path] = {}
+        self._whole: set[Path] = set()
+        self._partial: set[Path] = set()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if not report.passed:
+            self._partial.add(collector.path)
+        elif isinstance(collector, pytest.Module):
+            self._modules[report.nodeid] = collector.path
+        return report
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        # pytest doesn't report a module that it only searched for a node id.
+        if report.nodeid in self._modules:
+            self._whole.add(self._modules[report.nodeid])
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        # An eval without cases more likely lacks its data than was emptied on purpose.
+        with suppress(InputError):  # a bad marker is refused elsewhere
+            if has_no_cases(item) and marker_fields(item) is not None:
+                self._partial.add(item.path)
+
+    def names(self) -> list[str]:
+        return sorted(relative_path(path, self._root) for path in self._whole - self._partial)
 
 
 def uncollected_files(
-    config: pytest.Config, policy: Policy, files: Iterable[str], cases: Iterable[Case]
+    config: pytest.Config, policy: Policy, whole: Iterable[str], cases: Iterable[Case] | None = None
 ) -> list[str]:
-    """`files` are the project's, relative to the rootdir."""
+    """The suite's files that aren't among `whole`. All are relative to the rootdir."""
+    whole = whole if cases is None else [case.nodeid.partition("::")[0] for case in cases]
     root, here = config.rootpath, config.invocation_params.dir
-    suite = [(policy.folder / path.partition("::")[0]).resolve() for path in policy.paths]
-    in_part = {(here / name.partition("::")[0]).resolve() for name in config.args if "::" in name}
-    collected = {case.nodeid.partition("::")[0] for case in cases}
-    found = (
-        [] if set(suite) >= in_part else [n for n in collected if (root / n).resolve() in in_part]
-    )
+    collected = {(root / name).resolve() for name in whole}
+    given = {(here / name).resolve() for name in config.args}
+    listed = {(policy.folder / name).resolve() for name in policy.paths}
+    overridden = (entry.partition("=")[0] for entry in config.getoption("override_ini") or ())
+    if any(name in _DISCOVERY_SETTINGS for name in overridden):
+        return [UNKNOWN]
+    # Evals in a file that pytest wouldn't find by itself may have siblings that nothing lists.
     patterns = config.getini("python_files")
-    for name in files:
-        if not name.endswith(".py") or name in collected:
-            continue
-        if any(fnmatch(Path(name).name, pattern) for pattern in patterns):
-            path = (root / name).resolve()
-            if any(map(path.is_relative_to, suite or [root.resolve()])):
-                with suppress(OSError):
-                    text = path.read_bytes()
-                    found += [name] if b"evalgate" in text and _DEFINES_EVALS.search(text) else []
-    return sorted(found)
+    if not listed and not all(_matches(path, patterns) for path in collected & given):
+        return [UNKNOWN]
+
+    files: set[Path] = set()
+    for path in listed or {root}:
+        if path.is_dir():
+            files.update(_test_files(path, config))
+        elif "::" not in str(path) or path not in given:
+            files.add(Path(str(path).partition("::")[0]))
+    return sorted(relative_path(file, root) for file in files if file.resolve() not in collected)
+
+
+def _test_files(folder: Path, config: pytest.Config) -> Iterator[Path]:
+    patterns, skipped = config.getini("python_files"), config.getini("norecursedirs")
+    files = walk(folder, lambda inner: _matches(Path(inner), skipped))
+    modules = (Path(file) for file in files if file.endswith(".py"))
+    return (path for path in modules if _matches(path, patterns))
+
+
+def _matches(path: Path, patterns: Iterable[str]) -> bool:
+    """As in pytest, a pattern with a folder in it matches the end of the path."""
+    return any(
+        fnmatch(path.as_posix(), f"*/{pattern}") if "/" in pattern else fnmatch(path.name, pattern)
+        for pattern in patterns
+    )
