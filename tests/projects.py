@@ -4,8 +4,10 @@ import json
 import sys
 from pathlib import Path
 from textwrap import dedent
+from unittest.mock import patch
 
 from pytest_evalgate.runs.stored import read_stored
+from pytest_evalgate.sampling import retries
 
 MODEL = '''
 import json, os, pathlib, signal, time
@@ -123,7 +125,9 @@ class Project:
         report.unlink(missing_ok=True)
         if subprocess:
             return Outcome(self.pytester.run(sys.executable, "-m", "pytest", *arguments), report)
-        return Outcome(self.pytester.runpytest_inprocess(*arguments, no_reraise_ctrlc=True), report)
+        with patch.object(retries, "FIRST_WAIT", 0.0):
+            result = self.pytester.runpytest_inprocess(*arguments, no_reraise_ctrlc=True)
+        return Outcome(result, report)
 
     def gate(self, *arguments, **how):
         report = f"--evalgate-report={self.outside / 'report.json'}"

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..reports.layout import MARKUP, Line, encodable
 from ..runner.coordinator import Coordinator
 from ..runner.job import Job
-from ..runner.messages import Link
+from ..runner.messages import Case, Link
 from . import synthetic_reports
 from .conflicts import refuse_options
 from .exit_code import GATE_EXIT_CODE
@@ -70,6 +70,10 @@ class Controller:
     def pytest_runtest_logfinish(self) -> None:
         self._raise_trouble()
 
+    @property
+    def _cases(self) -> list[Case]:
+        return self.coordinator.plan.cases if self.coordinator.plan else []
+
     def _raise_trouble(self) -> None:
         if self.coordinator.crash:
             raise self.coordinator.crash
@@ -93,7 +97,7 @@ class Controller:
         elif report.when not in ("setup", "call", "teardown"):  # xdist's report of a crash
             nodeid = case_nodeid(report.nodeid)
             self.own_failures += any(
-                case_nodeid(c.nodeid) == nodeid for c in self.coordinator.cases
+                case_nodeid(c.nodeid) == nodeid for c in self._cases
             )
             self._problem("A worker crashed. Fix the cause, then go on with --evalgate-resume.")
 
@@ -123,7 +127,7 @@ class Controller:
         finally:
             # Another plugin may fail a session that the gate passed, but not the reverse.
             session.exitstatus = ending.exit_code or session.exitstatus
-            broken = [case.nodeid for case in self.coordinator.cases if case.key in ending.broken]
+            broken = [case.nodeid for case in self._cases if case.key in ending.broken]
             synthetic_reports.remember_failures(self.config, broken)
 
     def _conclude(self, failed_tests: int) -> "Ending":
@@ -134,7 +138,7 @@ class Controller:
 
     def _uncollected(self) -> list[str]:
         known = self.coordinator
-        cases = known.cases + known.deselected
+        cases = known.plan.collected if known.plan else []
         return uncollected_files(self.config, known.job.policy, known.journal.code, cases)
 
     def _width(self) -> int | None:

@@ -51,5 +51,6 @@ def options_of(config: pytest.Config) -> Options:
         other_outputs=[here / path for path in outputs if path],
         runs_tests=_runs_tests(option),
         runs_after_collection_errors=option.continue_on_collection_errors,
+        has_workers=config.getoption("dist", "no") != "no" and bool(config.getoption("tx", None)),
         verbose=config.get_verbosity() > 0,
     )

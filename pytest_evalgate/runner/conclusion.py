@@ -1,6 +1,8 @@
 """The three ways that a run ends: judged, stored as the baseline, or only saved."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from ..errors import InputError
@@ -8,7 +10,7 @@ from ..files.paths import relative_path
 from ..gate.decide import NO_ANSWERS
 from ..gate.decision import Decision
 from ..reports.advice import explanation
-from ..reports.figures import counted
+from ..reports.figures import counted, excerpt
 from ..reports.layout import Line, paragraph
 from ..reports.terminal import decision_lines
 from ..runs.run import Run
@@ -19,6 +21,7 @@ from .update_summary import update_lines
 from .verdict import publish_verdict
 
 NOT_JUDGED = 2
+BAD_INPUT = 4
 
 
 class Entry(NamedTuple):
@@ -46,29 +49,42 @@ def conclude(coordinator: Coordinator, run: Run, failed_tests: int, width: int |
         ending = _updated(coordinator, run, width)
     else:
         ending = _saved(coordinator, run, width)
-    for note in filter(None, (coordinator.resume_note, coordinator.journal.trouble)):
+    for note in filter(None, _notes(coordinator)):
         ending.lines += [Line(), *paragraph(note, width)]
     ending.exit_code = 1 if failed_tests else ending.exit_code
     return ending
 
 
-def _refused(text: str, width: int | None) -> Ending:
-    return Ending(NOT_JUDGED, paragraph(text, width, "bad"), [Entry("run", "error", text)])
+def _notes(coordinator: Coordinator) -> Iterator[str]:
+    """What the user should know of how the run went, apart from its result."""
+    job, progress = coordinator.job, coordinator.progress
+    yield coordinator.journal.trouble
+    if progress is None:
+        return
+    yield progress.reuse.note
+    if progress.plan.regrading:
+        yield from progress.plan.regrading.notes()
+    if job.concurrency > 1:
+        yield from progress.pace.notes_on_running_alone()
+    elif job.options.concurrency is None and not job.options.has_workers:
+        yield from progress.pace.hints_for_serial_run()
+
+
+def _refused(text: str, width: int | None, exit_code: int = NOT_JUDGED) -> Ending:
+    return Ending(exit_code, paragraph(text, width, "bad"), [Entry("run", "error", text)])
 
 
 def _judged(coordinator: Coordinator, run: Run, failed_tests: int, width: int | None) -> Ending:
     job = coordinator.job
     assert job.baseline is not None
-    decision, commands = publish_verdict(
-        job.baseline,
-        run,
-        job.policy,
-        job.scope,
-        log=coordinator.journal.log,
-        reports=job.reports,
-        show_outputs=job.options.show_outputs,
-        failed_tests=failed_tests,
-    )
+    try:
+        decision, commands = publish_verdict(job.baseline, run, job.policy, job.scope, log=coordinator.journal.log, reports=job.reports, show_outputs=job.options.show_outputs, failed_tests=failed_tests)
+    except InputError as error:  # such as a metric in the policy that no eval recorded
+        kept = "The answers are in the log: `evalgate compare` can judge them as `latest`."
+        return _refused(f"NOT JUDGED: {error} {kept}", width, BAD_INPUT)
+    if coordinator.plan and coordinator.plan.problems:  # A table of missing cases would mislead.
+        ending = _refused(" ".join(["NOT JUDGED:", *decision.problems]), width)
+        return replace(ending, ci_commands=commands)
     return Ending(
         decision.exit_code,
         decision_lines(decision, width, verbose=job.options.verbose),
@@ -105,15 +121,23 @@ def _saved(coordinator: Coordinator, run: Run, width: int | None) -> Ending:
     # pytest-split may leave one shard with ordinary tests alone.
     spare_shard = run.header.shard and not len(run) and run.end and run.end.unselected
     if problems := problems_of(run) or (() if run.answered.any() or spare_shard else [NO_ANSWERS]):
-        return _refused(" ".join(["NOT JUDGED:", *problems]), width)
+        return _refused(" ".join(["NOT JUDGED:", *problems, _commonest_error(run)]).strip(), width)
     unanswered = len(run) - int(run.answered.sum())
-    return Ending(
-        0,
-        paragraph(
-            f"Saved {counted(len(run), 'sample')} in {coordinator.job.options.save}"
-            f"{f', {unanswered:,} of them without an answer' if unanswered else ''}. "
-            "They are not judged yet: give every shard to `evalgate compare`.",
-            width,
-            "warning",
-        ),
-    )
+    sentences = [
+        f"Saved {counted(len(run), 'sample')} in {coordinator.job.options.save}"
+        f"{f', {unanswered:,} of them without an answer' if unanswered else ''}.",
+        _commonest_error(run),
+        "They are not judged yet: give every shard to `evalgate compare`.",
+    ]
+    return Ending(0, paragraph(" ".join(filter(None, sentences)), width, "warning"))
+
+
+def _commonest_error(run: Run) -> str:
+    """A sentence that names the exception, since no report will for a run that is only saved."""
+    details = [detail for detail in run.take(run.with_outcome("error")).details if detail]
+    types = Counter(detail.error_types[:1] for detail in details)
+    for name, count in types.most_common(1):
+        example = next(detail for detail in details if detail.error_types[:1] == name)
+        text = excerpt(example.message or "".join(name), 200)
+        return f'{counted(count, "sample")} ended in an error like "{text}".'
+    return ""

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,17 @@ from ..policy import values
 from ..policy.loading import find_policy
 from ..policy.model import Policy
 from ..reports.formats import check_report_paths
-from ..runs.records import Header, Purpose
+from ..runs.records import Header, Purpose, Sample
 from ..runs.run import Run
 from ..store.baseline import check_baseline, read_baseline
+from ..store.graders import with_graders
+from ..store.outputs import check_outputs_path
+from .regrading import read_answers, refuse_own_answers, regrading_header
 from ..store.ledger import LEDGER_NAME, read_looks
-from ..store.provenance import current_commit, grader_digests, parse_labels
-from .options import Options, amount, whole_number
+from ..store.provenance import current_commit, parse_labels
+from .options import Options, amount
 from .stale_outputs import saved_header
 
-_MOST_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Job:
     header: Header
     baseline_path: Path
     baseline: Run | None
+    stored_answers: Run | None  # to grade again
     gates: bool
     repeats: int | None
     concurrency: int
@@ -62,25 +66,33 @@ class Job:
         reports = [options.here / path for path in options.report]
         check_report_paths(reports, [baseline_path, policy.file, save])
         if save:
-            check_output(save, [baseline_path, policy.file, ledger, options.path(options.regrade)])
+            check_output(save, [baseline_path, policy.file, ledger, policy.outputs_path, options.path(options.regrade)])
             if save.exists() and save.stat().st_size and not saved_header(save):
                 message = "it exists and is not a saved run. Give --evalgate-save another name."
                 raise InputError.at(options.save or save, None, message)
         if options.update:
             check_output(baseline_path, [policy.file])
+            check_outputs_path(policy)
         if scope.holdout:
             read_looks(ledger)
-        outputs = [baseline_path, ledger, policy.file, save, *reports, *options.other_outputs]
+        outputs = [baseline_path, ledger, policy.file, save, policy.outputs_path, *reports, *options.other_outputs]
+        baseline = _baseline(baseline_path, options.here, scope, needed=gates)
+        header, stored_answers = _header(options, policy), None
+        if regrade := options.path(options.regrade):
+            stored_answers = read_answers(regrade, baseline)
+            header = regrading_header(header, stored_answers.header)
+        if gates and baseline:
+            refuse_own_answers(baseline.header, header)
         return cls(
             options=options,
             policy=policy,
             scope=scope,
-            header=_header(options, policy),
+            header=header,
             baseline_path=baseline_path,
-            baseline=_baseline(baseline_path, options.here, scope, needed=gates),
+            baseline=baseline, stored_answers=stored_answers,
             gates=gates,
-            repeats=_repeats(options.repeat),
-            concurrency=_concurrency(options.concurrency, policy),
+            repeats=_parsed("repeat", options.repeat, values.repeats),
+            concurrency=_parsed("concurrency", options.concurrency, values.concurrency) or policy.concurrency,
             budget=None if options.budget is None else amount("--evalgate-budget", options.budget),
             save=save,
             reports=reports,
@@ -91,6 +103,12 @@ class Job:
     @property
     def stops_early(self) -> bool:
         return self.options.early_stop
+
+    def is_wrong_answer(self, sample: Sample) -> bool:
+        """Whether the sample ended in an error that the policy counts as a wrong answer."""
+        error_types = sample.detail.error_types if sample.detail else ()
+        settings = self.policy.settings(sample.category)
+        return sample.outcome == "error" and settings.counts_as_wrong(error_types)
 
     def repeats_of(self, category: str) -> int:
         settings = self.policy.settings(category)
@@ -114,33 +132,31 @@ def _baseline(path: Path, here: Path, scope: Scope, *, needed: bool) -> Run | No
 
 def _header(options: Options, policy: Policy) -> Header:
     purpose: Purpose = "update" if options.update else "holdout" if options.holdout else "gate"
-    return msgspec.structs.replace(
+    header = msgspec.structs.replace(
         Header.new(purpose),
         commit=current_commit(options.root),
         labels=parse_labels(options.label),
-        grader_files=grader_digests(policy.folder, policy.grader_files),
         shard=options.shard,
         seed=_seed(options.seed) if options.early_stop else None,
     )
+    return with_graders(header, policy)
 
 
 def _seed(text: str | None) -> int:
     if text is None:  # a fixed order would leave the same cases unrun every time
         return secrets.randbits(32)
-    return whole_number("--evalgate-seed", text, 0, 10**15 - 1)
+    if not (text.isascii() and text.isdecimal() and len(text) <= 15):
+        raise InputError(
+            f"--evalgate-seed: {quoted(text)} is not a whole number of up to 15 digits."
+        )
+    return int(text)
 
 
-def _concurrency(text: str | None, policy: Policy) -> int:
-    if text is None:
-        return getattr(policy, "concurrency", 1)
-    return whole_number("--evalgate-concurrency", text, 1, _MOST_AT_ONCE)
-
-
-def _repeats(text: str | None) -> int | None:
+def _parsed(option: str, text: str | None, parse: Callable[[str], int]) -> int | None:
     try:
-        return None if text is None else values.repeats(text)
+        return None if text is None else parse(text)
     except ValueError as error:
-        raise InputError(f"--evalgate-repeat: {error}") from None
+        raise InputError(f"--evalgate-{option}: {error}") from None
 
 
 def _policy_paths(policy: Policy) -> list[Path]:

@@ -76,6 +76,7 @@ class StoredAnswers(TypedDict):
     """What a sample's calls of `evalgate.answer` gave in an earlier run."""
 
     answers: list[Any]
+    calls: list[tuple[str, bool]]  # each one's digest of its arguments, and whether it was awaited
     recorded: dict[str, float | str]  # the values that belong to the answers, not to the grader
 
 

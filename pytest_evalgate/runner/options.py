@@ -41,6 +41,7 @@ class Options:
     other_outputs: list[Path]  # what pytest itself writes
     runs_tests: bool
     runs_after_collection_errors: bool
+    has_workers: bool
     verbose: bool
 
     def path(self, name: str | None) -> Path | None:
@@ -52,6 +53,12 @@ class Options:
                 raise InputError(f"--evalgate-{name} is part of an update. Add --evalgate-update.")
         if self.renew and not self.new_only:
             raise InputError("--evalgate-renew adds to --evalgate-new-only. Give that option too.")
+        for name in ("repeat", "budget"):
+            if self.regrade is not None and getattr(self, name) is not None:
+                raise InputError(
+                    "--evalgate-regrade grades each stored answer once and keeps its cost, so "
+                    f"--evalgate-{name} can't apply. Leave it out."
+                )
         if self.seed is not None and not self.early_stop:
             raise InputError(
                 "--evalgate-seed orders a run that may stop. Add --evalgate-early-stop."
@@ -67,12 +74,6 @@ class Options:
                     f"--evalgate-{name.replace('_', '-')} is for a gate, and an update judges "
                     "nothing. Leave one out."
                 )
-
-
-def whole_number(option: str, text: str, least: int, most: int) -> int:
-    if text.isascii() and text.isdecimal() and len(text) < 20 and least <= int(text) <= most:
-        return int(text)
-    raise InputError(f"{option}: {quoted(text)} is not a whole number from {least} to {most:,}.")
 
 
 def amount(option: str, text: str) -> float:

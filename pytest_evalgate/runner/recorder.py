@@ -1,61 +1,161 @@
 """What the `evalgate` fixture gives a test."""
 
+import inspect
 import json
 import math
 import numbers
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from decimal import Decimal
-from typing import Any
+from typing import Any, ParamSpec, TypeVar, cast
 
 from ..files import limits
 from ..files.names import storable
 from ..files.secrets import masked
 from ..plugin import RECORDER as RECORDER
+from .answers import AnswerLog, Call, Replay, digest_of
+from .answers import NoStoredAnswer as NoStoredAnswer
 from .messages import StoredAnswers
+
+# These describe the call to the system wherever they are recorded, so regrading keeps them.
+USAGE = ("cost", "tokens", "latency")
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+_answering: ContextVar["Recorder | None"] = ContextVar("answering", default=None)
 
 
 class Recorder:
+    """Each sample has its own, so samples that are in flight together share nothing."""
+
     def __init__(self, sample: int = 0) -> None:
         self.sample = sample
         """Which repeat of its case this is, from 0. Put it in a seed or a cache key."""
         self.values: dict[str, float | str] = {}
         self.not_numbers: list[str] = []
         """The names whose latest value is NaN, which is how a grader says that it failed."""
-        self._stored: StoredAnswers | None = None
-
-    def replay(self, stored: StoredAnswers | None) -> None:
-        """Make `answer` return these in place of calling the system. The gate calls this."""
-        self._stored = stored
-
-    def detail(self, case_input: str, *, held_out: bool) -> dict[str, Any]:
-        """The recorded fields of the sample's `Detail`. The holdout's text is never kept."""
-        recorded = dict(self.values)
-        if held_out:
-            return {"recorded": {k: v for k, v in recorded.items() if not isinstance(v, str)}}
-        return {"input": kept_text(recorded.pop("input", case_input)), "recorded": recorded}
+        self._answers = AnswerLog()
+        self._from_answers: set[str] = set()
+        self._replay: Replay | None = None
+        self._open_calls = 0
+        self._callers: set[threading.Thread] = set()
+        self._lock = threading.Lock()
 
     def record(self, **values: object) -> None:
         """Keep text to read later, and numbers and booleans that the policy can gate."""
         for given_name, value in values.items():
             name = storable(given_name)
-            if name in self.not_numbers:
-                self.not_numbers.remove(name)
-            if getattr(value, "shape", None) == () and hasattr(value, "item"):
-                value = value.item()  # NumPy's booleans are neither `bool` nor numbers
-            if not isinstance(value, numbers.Real | Decimal):
-                if value is not None:
-                    self.values[name] = kept_text(value)
-            elif math.isfinite(value):
-                self.values[name] = float(value)
+            if value is None or (self._replay and (name in USAGE or name in self._from_answers)):
+                continue
+            if self._is_answering():
+                self._from_answers.add(name)
             else:
-                self.values.pop(name, None)
-                if math.isnan(value):
-                    self.not_numbers.append(name)
+                self._from_answers.discard(name)
+            self._keep(name, value)
         if len(self.values) > limits.RECORDED_VALUES:
             self.values = {}
             raise ValueError(f"a sample can record at most {limits.RECORDED_VALUES} values")
 
+    def answer(
+        self,
+        function: Callable[_Parameters, _Result],
+        /,
+        *arguments: _Parameters.args,
+        **keywords: _Parameters.kwargs,
+    ) -> _Result:
+        """Call the system under test, and store its result, which must fit in JSON.
+
+        Await it if `function` is async. Under --evalgate-regrade it calls nothing, and returns
+        the stored result.
+        """
+        __tracebackhide__ = True
+        if _answering.get() is self:  # The outer call's result covers this one.
+            return function(*arguments, **keywords)
+        digest = digest_of(arguments, keywords)
+        if self._replay:
+            return cast(_Result, self._stored_answer(self._replay, function, digest))
+        call = self._answers.begin(digest)
+        with self._calling():
+            result = function(*arguments, **keywords)
+        if inspect.isawaitable(result):
+            return cast(_Result, self._awaited(call, result))
+        return cast(_Result, self._answers.keep(call, result))
+
+    def replay(self, stored: StoredAnswers | None) -> None:
+        """For the gate: make `answer` return these in place of calling the system."""
+        if stored:
+            self._replay = Replay(stored)
+            self.values |= stored["recorded"]
+            self._from_answers = set(stored["recorded"])
+
+    def detail(self, case_input: str, *, held_out: bool) -> dict[str, Any]:
+        """For the gate: its part of the sample's `Detail`. The holdout's text is never kept."""
+        recorded = dict(self.values)
+        if held_out:
+            return {"recorded": {k: v for k, v in recorded.items() if not isinstance(v, str)}}
+        return {
+            "input": kept_text(recorded.pop("input", case_input)),
+            "recorded": recorded,
+            "from_answers": sorted(self._from_answers.difference(USAGE)),
+            **self._answers.detail(),
+        }
+
+    def _keep(self, name: str, value: Any) -> None:
+        if name in self.not_numbers:
+            self.not_numbers.remove(name)
+        if getattr(value, "shape", None) == () and hasattr(value, "item"):
+            value = value.item()  # NumPy's booleans are neither `bool` nor numbers.
+        if not isinstance(value, numbers.Real | Decimal):
+            self.values[name] = kept_text(value)
+        elif math.isfinite(value):
+            self.values[name] = float(value)
+        else:
+            self.values.pop(name, None)
+            if math.isnan(value):
+                self.not_numbers.append(name)
+
+    async def _awaited(self, call: Call, pending: Awaitable[object]) -> object:
+        __tracebackhide__ = True
+        call.awaited = True
+        with self._calling():
+            result = await pending
+        return self._answers.keep(call, result)
+
+    def _stored_answer(self, replay: Replay, function: object, digest: str) -> object:
+        with self._lock:
+            result, awaited = replay.take(digest)
+        call = self._answers.begin(digest)
+        call.awaited = awaited or inspect.iscoroutinefunction(function)
+        self._answers.keep(call, result)
+
+        async def later() -> object:
+            return result
+
+        return later() if call.awaited else result
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        token = _answering.set(self)
+        with self._lock:
+            self._open_calls += 1
+            self._callers.add(threading.current_thread())
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._open_calls -= 1
+            _answering.reset(token)
+
+    def _is_answering(self) -> bool:
+        """A thread that the system starts has no context, so it is known by being a stranger."""
+        in_other_thread = self._open_calls and threading.current_thread() not in self._callers
+        return _answering.get() is self or bool(in_other_thread)
+
 
 def kept_text(value: object) -> str:
+    """A value as text that is fit to store: without secrets, and not too long."""
     try:
         structured = isinstance(value, dict | list | tuple)
         text = json.dumps(value, ensure_ascii=False, default=str) if structured else str(value)

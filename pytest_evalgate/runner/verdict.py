@@ -14,6 +14,8 @@ from ..reports.files import publish
 from ..runs.run import Run
 from ..store.ledger import LEDGER_NAME, record_look
 from ..store.log import Log
+from ..store.outputs import old_outputs
+from .regrading import refuse_own_answers
 
 
 class Verdict(NamedTuple):
@@ -36,7 +38,9 @@ def publish_verdict(
 
     A ledger or report that can't be written becomes a problem of the run, which then can't pass.
     """
-    decision = decide(baseline, candidate, policy, scope, full_baseline=log.full_run(baseline))
+    refuse_own_answers(baseline.header, candidate.header)
+    outputs = old_outputs(policy, baseline, log)
+    decision = decide(baseline, candidate, policy, scope, full_baseline=outputs)
     decision = replace(decision, failed_tests=failed_tests)
     try:
         decision = _with_holdout_use_recorded(decision, baseline)

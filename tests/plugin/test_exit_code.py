@@ -48,7 +48,7 @@ def regressed(project):
 
 def exit_code(project, *arguments):
     try:
-        return project.pytester.inline_run(*arguments).ret
+        return project.pytester.inline_run(*arguments, no_reraise_ctrlc=True).ret
     except SystemExit as stop:
         return stop.code or 0
 

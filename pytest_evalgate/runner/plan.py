@@ -1,0 +1,90 @@
+"""Which samples a run is to take, worked out from the job and the collected cases."""
+
+from ..errors import InputError
+from ..files import limits
+from ..files.names import HOLDOUT
+from ..runs.keys import concealed
+from ..runs.records import Detail, Outcome, Sample
+from ..store.graders import with_graders
+from .job import Job
+from .messages import Case, Manifest, Slot
+from .preflight import check_categories, grader_problems
+from .regrading import Regrading
+
+
+class Plan:
+    """Making a plan raises an InputError for whatever is known to be wrong before any call."""
+
+    def __init__(self, job: Job, manifest: Manifest) -> None:
+        self.job = job
+        self.cases = list(map(Case._make, manifest["selected"]))
+        self.collected = self.cases + list(map(Case._make, manifest["deselected"]))
+        self.categories = {case.category for case in self.collected}
+        self.baseline = job.baseline
+        known = self.categories.union(self.baseline.categories.used() if self.baseline else ())
+        self.header = with_graders(job.header, job.policy, known)
+        self.regrading = None if job.stored_answers is None else Regrading(job.stored_answers)
+        self.slots: list[Slot] = []
+        self.problems: list[str] = []  # why it would be no use to take any sample
+        self._repeats: dict[str, int] = {}
+        self._places = {case.key: index for index, case in enumerate(self.cases)}
+
+        if not manifest["collection_failed"]:
+            check_categories(job, self.categories, known)
+        if job.gates and self.baseline:
+            self.problems = grader_problems(job, self.baseline, self.header, self.cases)
+        # After a collection error xdist would go on, and pay for a run that can't be judged.
+        doomed = manifest["collection_failed"] and not job.options.runs_after_collection_errors
+        self.goes_ahead = not (doomed or self.problems)
+        if self.goes_ahead:
+            self.slots = [slot for index in self._wanted() for slot in self._slots_of(index)]
+        self.keys = {self.cases[slot.case].key for slot in self.slots}
+
+    @property
+    def unselected(self) -> tuple[str, ...]:
+        """The cases that exist but that this run leaves out."""
+        return tuple(sorted({case.key for case in self.collected} - self.keys))
+
+    def slot_of(self, key: str, sample: int) -> Slot:
+        return Slot(self._places[key], sample)
+
+    def sample(
+        self, slot: Slot, outcome: Outcome, detail: Detail | None = None, *, retest: bool = False
+    ) -> Sample:
+        case = self.cases[slot.case]
+        return Sample(
+            case=case.key,
+            category=case.category,
+            outcome=outcome,
+            fingerprint=case.fingerprint,
+            cluster=case.cluster,
+            split=case.split,
+            sample=slot.sample,
+            repeats=self._repeats[case.key],
+            detail=detail,
+            retest=retest,
+        )
+
+    def _wanted(self) -> list[int]:
+        job, judged_in = self.job, {}
+        if job.scope.only and self.baseline and job.gates:  # A case is judged where it was.
+            judged_in = dict(zip(self.baseline.keys, self.baseline.categories, strict=True))
+        return [
+            index
+            for index, case in enumerate(self.cases)
+            if job.options.update or (case.split == HOLDOUT) == job.scope.holdout
+            if not job.scope.only
+            or job.scope.judges(judged_in.get(concealed(case.key), case.category))
+        ]
+
+    def _slots_of(self, index: int) -> list[Slot]:
+        """pytest-repeat makes several items of one case, and each takes its share."""
+        case = self.cases[index]
+        if self.regrading and (stored := self.regrading.planned(case)):
+            self._repeats[case.key] = max(len(stored), stored[0].repeats)
+            return [Slot(index, row.sample) for row in stored[case.step :: case.steps]]
+        each = self.job.repeats_of(case.category)
+        if each * case.steps > limits.REPEATS:
+            raise InputError(f"the repeats are past the limit of {limits.REPEATS:,}. Take fewer.")
+        self._repeats[case.key] = each * case.steps
+        return [Slot(index, case.step * each + sample) for sample in range(each)]

@@ -1,0 +1,59 @@
+"""What can be found wrong once the cases are collected, before any of them is paid for."""
+
+from collections.abc import Sequence
+
+from ..errors import InputError, listed, quoted
+from ..files.names import HOLDOUT, lookalikes
+from ..files.paths import relative_path
+from ..runs.keys import concealed
+from ..runs.records import Header
+from ..runs.run import Run
+from ..store.graders import changed_graders
+from .job import Job
+from .messages import Case
+
+
+def check_categories(job: Job, collected: set[str], known: set[str]) -> None:
+    """`known` holds the baseline's categories as well as the collected ones."""
+    if pair := lookalikes(sorted(collected)):
+        raise InputError(
+            f"the categories {quoted(pair[0])} and {quoted(pair[1])} look like one. "
+            "Spell it one way."
+        )
+    job.scope.check_categories(known)
+    # A first shard knows only its own categories; the gate that judges it checks the policy.
+    if job.baseline or (collected and (job.options.update or not job.options.names_paths)):
+        job.policy.check_categories(known)
+
+
+def grader_problems(job: Job, baseline: Run, header: Header, cases: Sequence[Case]) -> list[str]:
+    """Grades from another grader don't compare, so a gate would pay for answers it can't judge."""
+    judged = baseline.split(holdout=job.scope.holdout).cases
+    was_in = dict(zip(judged.keys, judged.categories, strict=True))
+    places = {
+        (was, case.category)
+        for case in cases
+        if (was := was_in.get(concealed(case.key))) is not None
+        if (case.split == HOLDOUT) == job.scope.holdout
+    }
+    changed = {
+        category: changes
+        for category, changes in changed_graders(baseline.header, header, places).items()
+        if job.scope.judges(category) and not job.scope.accepts(category)
+    }
+    if not changed:
+        return []
+    causes = dict.fromkeys(change for changes in changed.values() for change in changes)
+    outputs = job.policy.outputs_path
+    regrade = (
+        "Have the new grader grade the baseline's stored answers, with `pytest --evalgate-update "
+        f"--evalgate-regrade {relative_path(outputs, job.options.here)}`, and then gate again. "
+        if outputs and outputs.exists()
+        else "Store a new baseline with `pytest --evalgate-update`, from the system as it was "
+        "and with the new grader. "
+    )
+    return [
+        f"No eval was run, because the grader changed ({listed(causes)}), and the baseline's "
+        f"grades for {listed(changed)} can't be compared with new ones. {regrade}"
+        "To ship without that comparison, name each with --evalgate-accept."
+    ]

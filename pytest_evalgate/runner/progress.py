@@ -1,0 +1,162 @@
+"""The samples of a run as they start and end: what may start, what is kept, what comes next."""
+
+from collections import defaultdict
+
+import msgspec
+
+from ..files.names import HOLDOUT
+from ..files.secrets import masked
+from ..runs.keys import concealed
+from ..runs.records import Detail, Sample
+from ..sampling.budget import Budget, cost_of
+from ..sampling.retries import Retries
+from ..sampling.sampler import Sampler
+from ..store.journal import Journal
+from ..store.origins import run_ids
+from .messages import NO_STORED_ANSWER, NOT_NEEDED, OVER_BUDGET, Further, Observed, Permit, Slot
+from .pace import Pace
+from .plan import Plan
+from .regrading import answers_of
+from .reuse import Reuse, reusable
+
+_MOST_FATAL_CAUSES = 5
+
+
+class Progress:
+    def __init__(self, plan: Plan, journal: Journal) -> None:
+        self.plan, self.job, self.journal = plan, plan.job, journal
+        self.awaited: set[Slot] = set()  # the planned samples that have no result yet
+        self.pace = Pace()
+        self.reuse = Reuse({}, None, "")
+        self.sampler: Sampler | None = None
+        self._budget = None if self.job.budget is None else Budget(self.job.budget)
+        self._retries = Retries()
+        self._rows = {slot: row for row, slot in enumerate(plan.slots)}
+        self._open: dict[Slot, Sample] = {}  # results that a further try may still replace
+        self._closed: set[Slot] = set()
+        self._never_retried: set[Slot] = set()
+        self._fatal: dict[str, set[str]] = defaultdict(set)  # cause: cases
+
+    def begin(self, fixture_groups: list[str]) -> list[Slot]:
+        """Open the log, and return the samples to take, in order."""
+        plan, job, journal = self.plan, self.job, self.journal
+        journal.header = plan.header
+        runs = plan.goes_ahead and job.options.runs_tests
+        if runs and job.options.resume:
+            self.reuse = reusable(plan, journal)
+        if job.options.early_stop and self.reuse.seed is not None:
+            # The earlier answers are the start of the earlier order.
+            journal.header = msgspec.structs.replace(journal.header, seed=self.reuse.seed)
+        slots = plan.slots
+        if plan.goes_ahead and plan.baseline and not job.options.update:
+            planned = [plan.sample(slot, "unrun") for slot in slots]
+            seed = journal.header.seed
+            self.sampler = Sampler(plan.baseline, planned, job.policy, job.scope, seed)
+        if runs:
+            keep = run_ids(plan.baseline.header) if plan.baseline else set()
+            journal.start(plan.keys, self.reuse.samples.values(), job.save, keep)
+        self.awaited = set(slots)
+        for slot, sample in self.reuse.samples.items():
+            self._close(slot, sample)
+        if self.sampler and job.options.early_stop:
+            rows = self.sampler.schedule([fixture_groups[slot.case] for slot in slots])
+            slots = [slots[row] for row in rows]
+        slots = [slot for slot in slots if slot in self.awaited and not self._reason_to_skip(slot)]
+        return slots + self._due_retests()
+
+    def start(self, slot: Slot) -> Permit:
+        reason = self._reason_to_skip(slot)
+        if not reason and self._budget and not self._budget.lets_a_sample_start():
+            reason = OVER_BUDGET
+        stored = None if reason else self._stored(slot)
+        return Permit(skip=reason, stored=answers_of(stored) if stored else None)
+
+    def record(self, observed: Observed) -> None:
+        """Keep the result of one try. The first answer stands, whatever a plugin tries later."""
+        slot = Slot._make(observed["slot"])
+        case, earlier = self.plan.cases[slot.case], self._open.get(slot)
+        if observed["fatal"]:
+            self._fatal[observed["fatal"]].add(concealed(case.key))
+        if observed["fatal"] or observed.get("retry_plugin"):
+            self._never_retried.add(slot)
+        detail = msgspec.convert(observed["detail"], Detail)
+        if slot in self._closed or detail.message == OVER_BUDGET:
+            return
+        self.pace.record(case.key, detail.duration or 0.0, observed.get("ran_alone", ""))
+        if observed["outcome"] != "pass" and case.split != HOLDOUT:
+            detail = msgspec.structs.replace(detail, node=masked(case.rerun))
+        if (stored := self._stored(slot)) and stored.detail:
+            detail = msgspec.structs.replace(detail, duration=stored.detail.duration)
+        if earlier and earlier.detail:
+            cost = earlier.detail.retry_cost + (cost_of(earlier) or 0.0)
+            retries = earlier.detail.retries + 1
+            detail = msgspec.structs.replace(detail, retries=retries, retry_cost=cost)
+        sample = self.plan.sample(slot, observed["outcome"], detail, retest=slot not in self._rows)
+        if self._budget:
+            self._budget.charge(sample)
+        if not (earlier and self._stands(earlier)):
+            self.awaited.discard(slot)
+            self._open[slot] = sample
+            self.journal.add(sample)
+
+    def finished(self, slot: Slot) -> list[Further]:
+        """No plugin will try this sample again, so the gate may, or it may retest a case."""
+        if (sample := self._open.get(slot)) is None:
+            return []
+        if slot not in self._never_retried or sample.answered:
+            settings = self.job.policy.settings(sample.category)
+            if (wait := self._retries.wait_before_retry(slot, sample, settings)) is not None:
+                return [Further(*slot, wait)]
+        self._close(slot, sample)
+        return [Further(*retest, 0.0) for retest in self._due_retests()]
+
+    def close(self) -> list[str]:
+        """Settle what is still open, and return the reasons why the run can't be judged."""
+        for slot, sample in list(self._open.items()):
+            self._close(slot, sample)
+        for slot in sorted(self.awaited):
+            self._reason_to_skip(slot)
+        problems = []
+        for cause, keys in sorted(self._fatal.items())[:_MOST_FATAL_CAUSES]:
+            more = f" (and {len(keys) - 1:,} more)" if len(keys) > 1 else ""
+            problems.append(f"The eval {min(keys)}{more} {cause}.")
+        return problems + (self._budget.problems() if self._budget else [])
+
+    def _stands(self, sample: Sample) -> bool:
+        return sample.answered or self.job.is_wrong_answer(sample)
+
+    def _reason_to_skip(self, slot: Slot) -> str:
+        """A sample that need not or can't be taken is settled here, without a call."""
+        is_retest = slot not in self._rows
+        if slot in self._closed:
+            return NOT_NEEDED
+        if slot in self.awaited and self.sampler and not self.sampler.wanted(self._rows[slot]):
+            self.awaited.remove(slot)
+            self._closed.add(slot)
+            self.journal.add(self.plan.sample(slot, "unrun"))
+            return NOT_NEEDED
+        if self.plan.regrading and not self._stored(slot):
+            detail = Detail(message=NO_STORED_ANSWER)
+            sample = self.plan.sample(slot, "skip", detail, retest=is_retest)
+            self.journal.add(sample)
+            self._close(slot, sample)
+            return NO_STORED_ANSWER
+        return ""
+
+    def _stored(self, slot: Slot) -> Sample | None:
+        regrading = self.plan.regrading
+        return regrading.stored(self.plan.cases[slot.case], slot.sample) if regrading else None
+
+    def _close(self, slot: Slot, sample: Sample) -> None:
+        self.awaited.discard(slot)
+        self._open.pop(slot, None)
+        self._closed.add(slot)
+        if self.sampler:
+            self.sampler.record(sample)
+
+    def _due_retests(self) -> list[Slot]:
+        slots = []
+        while self.sampler and (due := self.sampler.due()):
+            found = [self.plan.slot_of(key, sample) for key, sample in due]
+            slots += [slot for slot in found if not self._reason_to_skip(slot)]
+        return slots

@@ -1,0 +1,104 @@
+"""The stored answers that --evalgate-regrade gives to the evals in place of new ones."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import msgspec
+
+from ..errors import InputError, listed
+from ..files.names import HOLDOUT
+from ..reports.figures import counted
+from ..runs.keys import concealed
+from ..runs.records import Header, Sample
+from ..runs.run import Run
+from ..runs.stored import is_stored_run, read_stored
+from ..store.origins import run_ids
+from ..store.outputs import outputs_in_step
+from ..store.provenance import GRADER_LABEL
+from .messages import Case, StoredAnswers
+from .recorder import USAGE
+
+
+def read_answers(path: Path, baseline: Run | None) -> Run:
+    """Of an outputs file, only the cases that are in step with the baseline can be used."""
+    if not is_stored_run(path):
+        message = "it is not a stored run or an outputs file. Give --evalgate-regrade one of those."
+        raise InputError.at(path, None, message)
+    source = read_stored(path)
+    if not any(detail and detail.answers for detail in source.details):
+        raise InputError.at(
+            path,
+            None,
+            "it holds no answers to grade again. They are kept in a saved run or the policy's "
+            "`outputs` file, for evals that call the system through `evalgate.answer`.",
+        )
+    if baseline and source.header.purpose == "baseline":
+        return outputs_in_step(path, baseline) or Run.of([], source.header)
+    return source
+
+
+def regrading_header(header: Header, source: Header) -> Header:
+    """The answers are still those of the system that the source's labels describe."""
+    labels = {name: value for name, value in source.labels.items() if name != GRADER_LABEL}
+    return msgspec.structs.replace(
+        header,
+        regraded=source.regraded or source.run_id,
+        labels=dict(sorted((labels | header.labels).items())),
+    )
+
+
+def refuse_own_answers(baseline: Header, candidate: Header) -> None:
+    if candidate.regraded and candidate.regraded in {*run_ids(baseline), baseline.regraded}:
+        raise InputError(
+            "these are the baseline's own answers, graded again, so a gate on them would say "
+            "nothing about the system. Use --evalgate-regrade with --evalgate-update or "
+            "--evalgate-save, and gate a run that calls the system."
+        )
+
+
+class Regrading:
+    def __init__(self, source: Run) -> None:
+        self._samples: dict[str, dict[int, Sample]] = defaultdict(dict)
+        for row in source:
+            self._samples[concealed(row.case)][row.sample] = row
+        self._unusable: dict[str, set[str]] = defaultdict(set)  # reason: cases
+
+    def planned(self, case: Case) -> list[Sample]:
+        """The samples that were planned for the case, if it is still the same case."""
+        rows = self._samples.get(concealed(case.key), {}).values()
+        return [row for row in rows if not row.retest and row.fingerprint == case.fingerprint]
+
+    def stored(self, case: Case, sample: int) -> Sample | None:
+        """The stored sample, if its answers can be graded again."""
+        row = self._samples.get(concealed(case.key), {}).get(sample)
+        if case.split == HOLDOUT:
+            reason = "the holdout's text is never kept"
+        elif row and row.fingerprint != case.fingerprint:
+            reason = "the case was edited since"
+        elif not (row and row.detail and row.detail.answers):
+            reason = "no answer is stored"
+        elif row.detail.answers_masked:
+            reason = "a secret was masked in the answer"
+        else:
+            return row
+        self._unusable[reason].add(concealed(case.key))
+        return None
+
+    def notes(self) -> list[str]:
+        return [
+            f"{counted(len(keys), 'case')} could not be graded again, because {reason}: "
+            f"{listed(sorted(keys), 3)}. To answer afresh, run without --evalgate-regrade."
+            for reason, keys in sorted(self._unusable.items())
+        ]
+
+
+def answers_of(sample: Sample) -> StoredAnswers:
+    detail = sample.detail
+    assert detail is not None
+    values = detail.recorded | {"input": detail.input}
+    calls = detail.answer_calls
+    return StoredAnswers(
+        answers=list(detail.answers),
+        calls=list(calls) if len(calls) == len(detail.answers) else [("", False)] * len(detail.answers),
+        recorded={name: values[name] for name in (*USAGE, *detail.from_answers) if name in values},
+    )
