@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     scope = Scope(tuple(arguments.only), tuple(arguments.accept), arguments.holdout)
     if scope.holdout:
         read_looks(inputs.policy.folder / LEDGER_NAME)
-    scope.check_categories(inputs.check_categories([baseline, candidate]))
+    scope.check_categories(inputs.check_categories([baseline, candidate]), inputs.policy.metrics)
 
     decision, ci_commands = publish_verdict(
         baseline,

@@ -96,9 +96,7 @@ class Controller:
             self.own_failures += 1
         elif report.when not in ("setup", "call", "teardown"):  # xdist's report of a crash
             nodeid = case_nodeid(report.nodeid)
-            self.own_failures += any(
-                case_nodeid(c.nodeid) == nodeid for c in self._cases
-            )
+            self.own_failures += any(case_nodeid(c.nodeid) == nodeid for c in self._cases)
             self._problem("A worker crashed. Fix the cause, then go on with --evalgate-resume.")
 
     def pytest_keyboard_interrupt(self) -> None:

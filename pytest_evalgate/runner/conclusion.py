@@ -78,7 +78,16 @@ def _judged(coordinator: Coordinator, run: Run, failed_tests: int, width: int | 
     job = coordinator.job
     assert job.baseline is not None
     try:
-        decision, commands = publish_verdict(job.baseline, run, job.policy, job.scope, log=coordinator.journal.log, reports=job.reports, show_outputs=job.options.show_outputs, failed_tests=failed_tests)
+        decision, commands = publish_verdict(
+            job.baseline,
+            run,
+            job.policy,
+            job.scope,
+            log=coordinator.journal.log,
+            reports=job.reports,
+            show_outputs=job.options.show_outputs,
+            failed_tests=failed_tests,
+        )
     except InputError as error:  # such as a metric in the policy that no eval recorded
         kept = "The answers are in the log: `evalgate compare` can judge them as `latest`."
         return _refused(f"NOT JUDGED: {error} {kept}", width, BAD_INPUT)

@@ -21,13 +21,12 @@ from ..runs.records import Header, Purpose, Sample
 from ..runs.run import Run
 from ..store.baseline import check_baseline, read_baseline
 from ..store.graders import with_graders
-from ..store.outputs import check_outputs_path
-from .regrading import read_answers, refuse_own_answers, regrading_header
 from ..store.ledger import LEDGER_NAME, read_looks
+from ..store.outputs import check_outputs_path
 from ..store.provenance import current_commit, parse_labels
 from .options import Options, amount
+from .regrading import read_answers, refuse_own_answers, regrading_header
 from .stale_outputs import saved_header
-
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,16 @@ class Job:
         reports = [options.here / path for path in options.report]
         check_report_paths(reports, [baseline_path, policy.file, save])
         if save:
-            check_output(save, [baseline_path, policy.file, ledger, policy.outputs_path, options.path(options.regrade)])
+            check_output(
+                save,
+                [
+                    baseline_path,
+                    policy.file,
+                    ledger,
+                    policy.outputs_path,
+                    options.path(options.regrade),
+                ],
+            )
             if save.exists() and save.stat().st_size and not saved_header(save):
                 message = "it exists and is not a saved run. Give --evalgate-save another name."
                 raise InputError.at(options.save or save, None, message)
@@ -75,7 +83,15 @@ class Job:
             check_outputs_path(policy)
         if scope.holdout:
             read_looks(ledger)
-        outputs = [baseline_path, ledger, policy.file, save, policy.outputs_path, *reports, *options.other_outputs]
+        outputs = [
+            baseline_path,
+            ledger,
+            policy.file,
+            save,
+            policy.outputs_path,
+            *reports,
+            *options.other_outputs,
+        ]
         baseline = _baseline(baseline_path, options.here, scope, needed=gates)
         header, stored_answers = _header(options, policy), None
         if regrade := options.path(options.regrade):
@@ -89,10 +105,12 @@ class Job:
             scope=scope,
             header=header,
             baseline_path=baseline_path,
-            baseline=baseline, stored_answers=stored_answers,
+            baseline=baseline,
+            stored_answers=stored_answers,
             gates=gates,
             repeats=_parsed("repeat", options.repeat, values.repeats),
-            concurrency=_parsed("concurrency", options.concurrency, values.concurrency) or policy.concurrency,
+            concurrency=_parsed("concurrency", options.concurrency, values.concurrency)
+            or policy.concurrency,
             budget=None if options.budget is None else amount("--evalgate-budget", options.budget),
             save=save,
             reports=reports,
@@ -103,6 +121,12 @@ class Job:
     @property
     def stops_early(self) -> bool:
         return self.options.early_stop
+
+    @property
+    def will_be_judged(self) -> bool:
+        """A saved run is taken for a shard of a gate, unless it looks meant for a new baseline."""
+        for_baseline = self.options.update or self.repeats or self.stored_answers is not None
+        return self.gates or not for_baseline
 
     def is_wrong_answer(self, sample: Sample) -> bool:
         """Whether the sample ended in an error that the policy counts as a wrong answer."""

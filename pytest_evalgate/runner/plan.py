@@ -3,6 +3,7 @@
 from ..errors import InputError
 from ..files import limits
 from ..files.names import HOLDOUT
+from ..gate.decide import check_policy
 from ..runs.keys import concealed
 from ..runs.records import Detail, Outcome, Sample
 from ..store.graders import with_graders
@@ -33,6 +34,8 @@ class Plan:
             check_categories(job, self.categories, known)
         if job.gates and self.baseline:
             self.problems = grader_problems(job, self.baseline, self.header, self.cases)
+        if self.baseline and job.will_be_judged and not self.problems:
+            check_policy(self.baseline, job.policy, job.scope)
         # After a collection error xdist would go on, and pay for a run that can't be judged.
         doomed = manifest["collection_failed"] and not job.options.runs_after_collection_errors
         self.goes_ahead = not (doomed or self.problems)
@@ -44,6 +47,16 @@ class Plan:
     def unselected(self) -> tuple[str, ...]:
         """The cases that exist but that this run leaves out."""
         return tuple(sorted({case.key for case in self.collected} - self.keys))
+
+    def stored_retests(self) -> list[Slot]:
+        """Regrading can't call the system, so its retests are those that were stored."""
+        if self.regrading is None or self.job.options.update:
+            return []
+        return [
+            self.slot_of(key, row.sample)
+            for key in sorted(self.keys)
+            for row in self.regrading.samples(self.cases[self._places[key]], retests=True)
+        ]
 
     def slot_of(self, key: str, sample: int) -> Slot:
         return Slot(self._places[key], sample)
@@ -67,8 +80,12 @@ class Plan:
 
     def _wanted(self) -> list[int]:
         job, judged_in = self.job, {}
-        if job.scope.only and self.baseline and job.gates:  # A case is judged where it was.
-            judged_in = dict(zip(self.baseline.keys, self.baseline.categories, strict=True))
+        if job.scope.only and self.baseline and job.gates:
+            # A case is judged where it was, unless that category was renamed.
+            places = zip(self.baseline.keys, self.baseline.categories, strict=True)
+            judged_in = {
+                key: was for key, was in places if was in self.categories or job.scope.judges(was)
+            }
         return [
             index
             for index, case in enumerate(self.cases)
@@ -80,7 +97,7 @@ class Plan:
     def _slots_of(self, index: int) -> list[Slot]:
         """pytest-repeat makes several items of one case, and each takes its share."""
         case = self.cases[index]
-        if self.regrading and (stored := self.regrading.planned(case)):
+        if self.regrading and (stored := self.regrading.samples(case, retests=False)):
             self._repeats[case.key] = max(len(stored), stored[0].repeats)
             return [Slot(index, row.sample) for row in stored[case.step :: case.steps]]
         each = self.job.repeats_of(case.category)

@@ -20,7 +20,7 @@ def check_categories(job: Job, collected: set[str], known: set[str]) -> None:
             f"the categories {quoted(pair[0])} and {quoted(pair[1])} look like one. "
             "Spell it one way."
         )
-    job.scope.check_categories(known)
+    job.scope.check_categories(known, job.policy.metrics)
     # A first shard knows only its own categories; the gate that judges it checks the policy.
     if job.baseline or (collected and (job.options.update or not job.options.names_paths)):
         job.policy.check_categories(known)
@@ -36,10 +36,11 @@ def grader_problems(job: Job, baseline: Run, header: Header, cases: Sequence[Cas
         if (was := was_in.get(concealed(case.key))) is not None
         if (case.split == HOLDOUT) == job.scope.holdout
     }
+    now_in = dict(sorted(places))
     changed = {
         category: changes
         for category, changes in changed_graders(baseline.header, header, places).items()
-        if job.scope.judges(category) and not job.scope.accepts(category)
+        if job.scope.judges(category) and not job.scope.accepts(category, now_in[category])
     }
     if not changed:
         return []

@@ -4,10 +4,12 @@ from collections import defaultdict
 
 import msgspec
 
+from ..errors import InputError
 from ..files.names import HOLDOUT
 from ..files.secrets import masked
 from ..runs.keys import concealed
-from ..runs.records import Detail, Sample
+from ..runs.records import Detail, Outcome, Sample
+from ..runs.run import Run
 from ..sampling.budget import Budget, cost_of
 from ..sampling.retries import Retries
 from ..sampling.sampler import Sampler
@@ -49,9 +51,7 @@ class Progress:
             journal.header = msgspec.structs.replace(journal.header, seed=self.reuse.seed)
         slots = plan.slots
         if plan.goes_ahead and plan.baseline and not job.options.update:
-            planned = [plan.sample(slot, "unrun") for slot in slots]
-            seed = journal.header.seed
-            self.sampler = Sampler(plan.baseline, planned, job.policy, job.scope, seed)
+            self.sampler = self._sampler(plan.baseline)
         if runs:
             keep = run_ids(plan.baseline.header) if plan.baseline else set()
             journal.start(plan.keys, self.reuse.samples.values(), job.save, keep)
@@ -61,8 +61,17 @@ class Progress:
         if self.sampler and job.options.early_stop:
             rows = self.sampler.schedule([fixture_groups[slot.case] for slot in slots])
             slots = [slots[row] for row in rows]
-        slots = [slot for slot in slots if slot in self.awaited and not self._reason_to_skip(slot)]
-        return slots + self._due_retests()
+        slots = slots + plan.stored_retests()
+        return [slot for slot in slots if not self._reason_to_skip(slot)] + self._due_retests()
+
+    def _sampler(self, baseline: Run) -> Sampler | None:
+        job, planned = self.job, [self.plan.sample(slot, "unrun") for slot in self.plan.slots]
+        try:
+            return Sampler(baseline, planned, job.policy, job.scope, self.journal.header.seed)
+        except InputError:
+            if job.will_be_judged:
+                raise
+            return None  # This run may be the one that mends the baseline.
 
     def start(self, slot: Slot) -> Permit:
         reason = self._reason_to_skip(slot)
@@ -127,21 +136,20 @@ class Progress:
 
     def _reason_to_skip(self, slot: Slot) -> str:
         """A sample that need not or can't be taken is settled here, without a call."""
-        is_retest = slot not in self._rows
         if slot in self._closed:
             return NOT_NEEDED
         if slot in self.awaited and self.sampler and not self.sampler.wanted(self._rows[slot]):
-            self.awaited.remove(slot)
-            self._closed.add(slot)
-            self.journal.add(self.plan.sample(slot, "unrun"))
+            self._settle(slot, "unrun", None)
             return NOT_NEEDED
         if self.plan.regrading and not self._stored(slot):
-            detail = Detail(message=NO_STORED_ANSWER)
-            sample = self.plan.sample(slot, "skip", detail, retest=is_retest)
-            self.journal.add(sample)
-            self._close(slot, sample)
+            self._settle(slot, "skip", Detail(message=NO_STORED_ANSWER))
             return NO_STORED_ANSWER
         return ""
+
+    def _settle(self, slot: Slot, outcome: Outcome, detail: Detail | None) -> None:
+        sample = self.plan.sample(slot, outcome, detail, retest=slot not in self._rows)
+        self.journal.add(sample)
+        self._close(slot, sample)
 
     def _stored(self, slot: Slot) -> Sample | None:
         regrading = self.plan.regrading
@@ -155,8 +163,5 @@ class Progress:
             self.sampler.record(sample)
 
     def _due_retests(self) -> list[Slot]:
-        slots = []
-        while self.sampler and (due := self.sampler.due()):
-            found = [self.plan.slot_of(key, sample) for key, sample in due]
-            slots += [slot for slot in found if not self._reason_to_skip(slot)]
-        return slots
+        due = self.sampler.due() if self.sampler and not self.plan.regrading else ()
+        return [self.plan.slot_of(key, sample) for key, sample in due]

@@ -63,10 +63,12 @@ class Regrading:
             self._samples[concealed(row.case)][row.sample] = row
         self._unusable: dict[str, set[str]] = defaultdict(set)  # reason: cases
 
-    def planned(self, case: Case) -> list[Sample]:
-        """The samples that were planned for the case, if it is still the same case."""
+    def samples(self, case: Case, *, retests: bool) -> list[Sample]:
+        """The case's planned samples or its retests, if it is still the same case."""
         rows = self._samples.get(concealed(case.key), {}).values()
-        return [row for row in rows if not row.retest and row.fingerprint == case.fingerprint]
+        return [
+            row for row in rows if row.retest == retests and row.fingerprint == case.fingerprint
+        ]
 
     def stored(self, case: Case, sample: int) -> Sample | None:
         """The stored sample, if its answers can be graded again."""
@@ -99,6 +101,8 @@ def answers_of(sample: Sample) -> StoredAnswers:
     calls = detail.answer_calls
     return StoredAnswers(
         answers=list(detail.answers),
-        calls=list(calls) if len(calls) == len(detail.answers) else [("", False)] * len(detail.answers),
+        calls=list(calls)
+        if len(calls) == len(detail.answers)
+        else [("", False)] * len(detail.answers),
         recorded={name: values[name] for name in (*USAGE, *detail.from_answers) if name in values},
     )

@@ -22,7 +22,9 @@ def reusable(plan: Plan, journal: Journal) -> Reuse:
     samples = {}
     for row in rows:
         slot = planned.get((row.case, row.sample)) or plan.slot_of(row.case, row.sample)
-        now = plan.sample(slot, row.outcome, row.detail, retest=(row.case, row.sample) not in planned)
+        now = plan.sample(
+            slot, row.outcome, row.detail, retest=(row.case, row.sample) not in planned
+        )
         # A retest follows its case's planned samples, so it holds only if they are as many.
         fits = now.retest == row.retest and (not row.retest or now.repeats == row.repeats)
         if fits and now.fingerprint == row.fingerprint:

@@ -1,5 +1,7 @@
 """No hook can make pytest exit with 0 unless the gate passed."""
 
+from unittest.mock import patch
+
 import pytest
 from projects import ids
 
@@ -47,10 +49,19 @@ def regressed(project):
 
 
 def exit_code(project, *arguments):
-    try:
-        return project.pytester.inline_run(*arguments, no_reraise_ctrlc=True).ret
-    except SystemExit as stop:
-        return stop.code or 0
+    """pytester can't report on a run that calls sys.exit, so that is caught on the way."""
+    codes = []
+
+    def main(*given, real=pytest.main, **keywords):
+        try:
+            codes.append(real(*given, **keywords))
+        except SystemExit as stop:
+            codes.append(stop.code or 0)
+        return codes[0]
+
+    with patch("_pytest.pytester.main", main):
+        project.run(*arguments)
+    return codes[0]
 
 
 @pytest.mark.parametrize("source", CONFTESTS.values(), ids=CONFTESTS)
