@@ -1,4 +1,4 @@
-"""Seeded damage to a file, for tests that no input ends in a traceback."""
+"""Seeded damage to a file, for tests that no input ends in a traceback or a false green."""
 
 import random
 import re
@@ -26,14 +26,26 @@ def mutated(content, seed):
 
 
 def check_mutations(cli, original, count, *options):
-    """Every damaged copy gives a verdict or a clear error, and the damage is noticed."""
+    """No damaged copy of results that must be blocked ships, or ends in a traceback.
+
+    The results need two wrong answers, and are judged by a policy that allows none. One changed
+    value can mend only one of them, and a copy that lost them has lost cases.
+    """
     content, copy = Path(original).read_bytes(), Path("mutated") / Path(original).name
     copy.parent.mkdir()
+    policy = Path("mutated/allow-none.yaml")
+    policy.write_text("defaults: {rule: must_pass}")
+    command = ("compare", original, copy, "--policy", policy, *options)
+
+    copy.write_bytes(content)
+    intact = cli(*command)
+    assert intact.code == 1, f"the results must hold wrong answers: {intact.raw}"
     codes = set()
     for seed in range(count):
         copy.write_bytes(mutated(content, seed))
-        done = cli("compare", original, copy, *options)
-        assert done.code in (0, 1, 2, 4), f"seed {seed}: {done.raw}"
+        done = cli(*command)
+        assert done.code != 0, f"seed {seed} is a false green: {done.raw}"
+        assert done.code in (1, 2, 4), f"seed {seed}: {done.raw}"
         codes.add(done.code)
     assert 4 in codes
     return codes
