@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,14 +11,16 @@ from typing import cast
 import msgspec
 
 from ..errors import quoted
-from ..importers.choices import Choices
-from ..importers.grades import number
+from ..files.paths import relative_path
+from ..importers.choices import Options
+from ..importers.numbers import number
 from ..importers.sources import read_run, read_runs
 from ..policy.loading import find_policy
 from ..policy.model import POLICY_NAME, Policy
 from ..runs.run import Run
+from ..store.graders import with_graders
 from ..store.log import LOG_NAME, Log
-from ..store.provenance import grader_digests, parse_labels
+from ..store.provenance import parse_labels
 from ..store.shards import merge_shards
 from .console import reading_progress
 
@@ -33,6 +34,7 @@ _NAMED_CHOICES = {
     "--filter": "the lm-eval filter",
     "--provider": "the promptfoo provider, by label or id",
     "--prompt": "the promptfoo prompt, by label or as prompt-N",
+    "--id-field": "the column or field that identifies a case, alone or with others",
 }
 
 
@@ -84,7 +86,7 @@ def project_root() -> Path:
     """The nearest folder with a policy, else with a log, within the repository; else this one."""
     folders = []
     for folder in (Path.cwd(), *Path.cwd().parents):
-        folders.append(Path(os.path.relpath(folder)))
+        folders.append(Path(relative_path(folder)))
         if (folder / ".git").exists():
             break
     marked = (f for name in (POLICY_NAME, LOG_NAME) for f in folders if (f / name).exists())
@@ -104,9 +106,9 @@ class Inputs:
         return find_policy(project_root(), self.arguments.policy)
 
     @cached_property
-    def choices(self) -> Choices:
-        given = {name: getattr(self.arguments, name, None) for name in Choices.__optional_keys__}
-        return cast(Choices, {name: value for name, value in given.items() if value is not None})
+    def choices(self) -> Options:
+        given = {name: getattr(self.arguments, name, None) for name in Options.__optional_keys__}
+        return cast(Options, {name: value for name, value in given.items() if value is not None})
 
     def files(self, sources: Sequence[str]) -> list[Path | None]:
         """What a report must not overwrite."""
@@ -134,8 +136,7 @@ class Inputs:
         labels = run.header.labels | parse_labels(self.arguments.label)
         header = msgspec.structs.replace(run.header, labels=labels)
         if header.purpose == "imported":
-            digests = grader_digests(self.policy.folder, self.policy.grader_files)
-            header = msgspec.structs.replace(header, grader_files=digests)
+            header = with_graders(header, self.policy, run.categories.used())
         return run if header == run.header else replace(run, header=header)
 
     def check_categories(self, runs: Sequence[Run]) -> set[str]:

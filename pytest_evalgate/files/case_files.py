@@ -45,7 +45,7 @@ def read_cases(path: Path) -> list[Any]:
 
 
 def _json_lines(path: Path) -> Iterator[_Placed]:
-    from .records import json_lines
+    from .json_rows import json_lines
 
     for rows, lines in json_lines(path, limits.CASE_FILE_BYTES):
         yield from zip(lines, rows, strict=True)
@@ -58,10 +58,10 @@ def _json(path: Path) -> Iterator[_Placed]:
 
 
 def _csv(path: Path) -> Iterator[_Placed]:
-    from .records import csv_cells, is_totals_row
+    from .csv_rows import csv_cells, is_totals_row
 
     line, first = None, ""
-    for names, rows, lines in csv_cells(path, _USUAL_COLUMNS, limits.CASE_FILE_BYTES):
+    for names, rows, lines, _ in csv_cells(path, _USUAL_COLUMNS, limits.CASE_FILE_BYTES):
         for line, cells in zip(lines, rows, strict=True):
             first = cells[0] if not all(cells) else ""
             if "id" in names and not any(map(str.isalnum, "".join(cells))):

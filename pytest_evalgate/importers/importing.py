@@ -35,7 +35,7 @@ def shaped(value: object, shape: type[_Shape], path: Path, line: int | None, too
 
 def graded(value: object, choices: Choices, path: Path, case: str) -> Outcome:
     try:
-        return outcome_of(value, choices.get("threshold"))
+        return outcome_of(value, choices.threshold)
     except ValueError as error:
         raise InputError.at(path, None, f"in the case {quoted(case)}, {error}") from None
 
@@ -95,8 +95,10 @@ class Grouping:
         self, path: Path, choices: Choices, every_metadata: Iterable[Mapping[str, Any]]
     ) -> None:
         self._path = path
-        self._category_field = field = choices.get("category_field", "category")
-        if "category_field" in choices and field not in (fields := set().union(*every_metadata)):
+        self._category_field = field = choices.category_field or "category"
+        if "category_field" in choices.options and field not in (
+            fields := set().union(*every_metadata)
+        ):
             found = listed(map(quoted, sorted(fields)), 30) or "none"
             message = f"no case has the field {quoted(field)}; found {found}."
             raise InputError.at(path, None, f"{message} Correct --category-field.")

@@ -16,7 +16,7 @@ from ..files.reading import check_size, read_text, too_large
 from ..runs.keys import case_key
 from ..runs.records import Outcome, Sample
 from ..runs.run import Run
-from .choices import Choices, chosen, grading_labels
+from .choices import Choices
 from .importing import (
     Grouping,
     content_hash,
@@ -112,7 +112,7 @@ def _run(path: Path, log: Any, choices: Choices) -> Run:
     samples = [_sample(row, log.eval.task, epochs, scores, grouping) for row in rows]
     said = f" ({text_of(log.error.message)[:200]})" if log.error else ""
     problems = [f"The eval in {path} {ending}{said}. Finish it with `inspect eval-retry`."]
-    labels = {"model": log.eval.model, **grading_labels(choices, "scorer", "metric")}
+    labels = {"model": log.eval.model, **choices.labels("scorer", "metric")}
     return imported_run(str(path), log.eval.task, samples, labels, problems if ending else ())
 
 
@@ -122,10 +122,10 @@ class _Scores:
     def __init__(self, path: Path, rows: list[Any], choices: Choices) -> None:
         self._path, self._choices = path, choices
         scorers = sorted({name for row in rows for name in row.scores or ()})
-        self._scorer = chosen(path, choices, "scorer", scorers) if scorers else ""
+        self._scorer = choices.chosen(path, "scorer", scorers) if scorers else ""
         values = [score.value for row in rows if (score := self.of(row))]
         parts = sorted({name for value in values if isinstance(value, dict) for name in value})
-        self._part = chosen(path, choices, "metric", parts) if parts else ""
+        self._part = choices.chosen(path, "metric", parts) if parts else ""
 
     def of(self, row: Any) -> Any:
         return (row.scores or {}).get(self._scorer)

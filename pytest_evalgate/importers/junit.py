@@ -14,8 +14,8 @@ from ..runs.keys import case_key
 from ..runs.records import Outcome, Sample
 from ..runs.run import Run
 from .choices import Choices
-from .grades import number
 from .importing import Grouping, detail_of, exception_name, imported_run
+from .numbers import number
 from .tables import DEFAULT_CATEGORY
 
 # What test frameworks raise for a check that doesn't hold. Jest's is a bare `Error`.

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..errors import InputError, quoted
+from ..files.json_rows import json_lines
 from ..files.reading import read_json
-from ..files.records import json_lines
 from ..runs.keys import case_key, digest
 from ..runs.records import Detail, Sample
 from ..runs.run import Run
-from .choices import Choices, chosen, grading_labels
+from .choices import Choices
 from .importing import Grouping, detail_of, graded, imported_run, shaped
 from .tables import DEFAULT_CATEGORY
 
@@ -101,7 +101,7 @@ def _run(source: str, files: list[_TaskFile], choices: Choices) -> Run:
         if len(part) < (size := summaries[file.time].sizes.get(file.task, {}).get("effective", 0))
     ]
     model = ", ".join(sorted({s.model_name for s in summaries.values() if s.model_name}))
-    labels = {"model": model, **grading_labels(choices, "metric", "filter")}
+    labels = {"model": model, **choices.labels("metric", "filter")}
     return imported_run(source, model or "lm-eval", samples, labels, problems)
 
 
@@ -118,7 +118,7 @@ def _answers(path: Path, choices: Choices) -> list[_Answer]:
             by_filter[row.filter].append(_answer(row, raw, choices))
     if not by_filter:
         raise InputError.at(path, None, "it has no samples. Run the task again.")
-    return by_filter[chosen(path, choices, "filter", by_filter)]
+    return by_filter[choices.chosen(path, "filter", by_filter)]
 
 
 def _answer(row: _Row, raw: dict[str, Any], choices: Choices) -> _Answer:
@@ -131,7 +131,7 @@ def _answer(row: _Row, raw: dict[str, Any], choices: Choices) -> _Answer:
         fingerprint=digest(row.doc_hash) if row.doc_hash else "",
         scores={name: raw.get(name) for name in metrics},
         # A public data set's own `category` or `split` is no instruction to the gate.
-        fields=_short_fields(row.doc) if "category_field" in choices else {},
+        fields=_short_fields(row.doc) if "category_field" in choices.options else {},
         detail=detail_of(
             prompt=_first(row.arguments),
             output=_first(row.resps) if generated else row.filtered_resps,
@@ -161,7 +161,7 @@ def _samples(
     metrics = sorted({name for answer in answers for name in answer.scores})
     if not metrics:
         raise InputError.at(file.path, None, "no sample is scored. Run it without --predict_only.")
-    metric = chosen(file.path, choices, "metric", metrics)
+    metric = choices.chosen(file.path, "metric", metrics)
     ((doc_id, count),) = Counter(answer.doc_id for answer in answers).most_common(1)
     if count > 1:
         message = f"the document {doc_id} occurs {count} times. Keep one run and one filter."

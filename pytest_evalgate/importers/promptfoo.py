@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..errors import InputError, quoted
-from ..files.records import json_lines
+from ..files.json_rows import json_lines
 from ..runs.records import Outcome, Sample
 from ..runs.run import Run
-from .choices import Choices, Named, chosen, grading_labels, named, unchosen
+from .choices import Choices, Named
 from .importing import (
     Grouping,
     content_hash,
@@ -132,7 +132,7 @@ def _runs(path: Path, rows: list[_Row], choices: Choices) -> dict[str, Run]:
         labels = {"model": column.provider, "prompt": column.prompt}
         samples = list(_samples(path, column.rows, grouping, choices))
         source = f"{path}@{name}" if len(columns) > 1 else str(path)
-        runs[name] = imported_run(source, name, samples, labels | grading_labels(choices, "metric"))
+        runs[name] = imported_run(source, name, samples, labels | choices.labels("metric"))
     return runs
 
 
@@ -155,7 +155,7 @@ def _columns(rows: list[_Row]) -> list[_Column]:
 
 
 def _kept(path: Path, columns: list[_Column], choices: Choices, option: Named) -> list[_Column]:
-    if not (wanted := named(choices, option)):
+    if not (wanted := choices.names(option)):
         return columns
     by_name = [column for column in columns if column.spellings(option)[0] in wanted]
     if kept := by_name or [c for c in columns if c.spellings(option)[1] in wanted]:
@@ -164,14 +164,14 @@ def _kept(path: Path, columns: list[_Column], choices: Choices, option: Named) -
         quoted(name) + (f" ({quoted(other, 40)})" if other != name else "")
         for name, other in dict.fromkeys(column.spellings(option) for column in columns)
     ]
-    raise unchosen(path, option, wanted, available)
+    raise choices.unchosen(path, option, available)
 
 
 def _samples(
     path: Path, rows: list[_Row], grouping: Grouping, choices: Choices
 ) -> Iterator[Sample]:
     metrics = sorted({name for row in rows for name in row.named_scores or ()})
-    metric = chosen(path, choices, "metric", metrics) if named(choices, "metric") else ""
+    metric = choices.chosen(path, "metric", metrics) if choices.names("metric") else ""
     fingerprints = [content_hash(_vars(row), _asserted(row.test_case.assertions)) for row in rows]
     drawn: Counter[str] = Counter()
     cases = _case_keys(rows, fingerprints, grouping)
@@ -180,7 +180,7 @@ def _samples(
         outcome: Outcome = "pass" if row.success else "fail"
         if raised is not None:
             outcome = "error"
-        elif metric or "threshold" in choices:
+        elif metric or "threshold" in choices.options:
             score = (row.named_scores or {}).get(metric) if metric else row.score
             outcome = graded(score, choices, path, case)
         detail = detail_of(

@@ -13,8 +13,9 @@ from ..files import limits
 from ..files.reading import first_line, is_zip, read_json, suffix
 from ..runs.run import Run
 from ..runs.stored import is_stored_run, read_stored
+from ..store.latest import check_is_latest
 from ..store.log import Log
-from .choices import Choices
+from .choices import Choices, Options
 from .tables import read_csv_table, read_json_lines_table, read_objects_table
 
 if TYPE_CHECKING:
@@ -26,35 +27,33 @@ _XML = re.compile(r"<[?!a-zA-Z]")
 _ARRAY = re.compile(r"\[\s*([{\]]|$)")
 
 
-def read_run(source: str | Path, log: Log | None = None, **choices: "Unpack[Choices]") -> Run:
+def read_run(source: str | Path, log: Log | None = None, **options: "Unpack[Options]") -> Run:
     """Exactly one run. The keywords are the command's options, such as `scorer="match"`."""
-    runs = _named_runs(str(source), log, choices)
+    runs = _named_runs(str(source), log, Choices(options))
     *others, last = runs
     if others:
         labels = [run.header.labels for run in runs.values()]
-        options = [
+        flags = [
             option
             for option, label in (("--provider", "model"), ("--prompt", "prompt"))
             if "prompt" in labels[0] and len({each.get(label) for each in labels}) > 1
         ]
         raise InputError(
             f"{source} holds {len(runs)} runs: {listed(map(quoted, runs), 30)}. Choose one"
-            + (f" with {' and '.join(options)}, or" if options else ",")
+            + (f" with {' and '.join(flags)}, or" if flags else ",")
             + f" as in {shlex.quote(f'{source}@{last}')}"
         )
     return runs[last]
 
 
 def read_runs(
-    source: str | Path, log: Log | None = None, **choices: "Unpack[Choices]"
+    source: str | Path, log: Log | None = None, **options: "Unpack[Options]"
 ) -> list[Run]:
     """The runs in a file, the one chosen by `FILE@NAME`, or one from the log."""
-    return list(_named_runs(str(source), log, choices).values())
+    return list(_named_runs(str(source), log, Choices(options)).values())
 
 
 def _named_runs(source: str, log: Log | None, choices: Choices) -> dict[str, Run]:
-    if unknown := sorted(choices.keys() - Choices.__optional_keys__):
-        raise TypeError(f"unexpected keyword {unknown[0]!r}")
     if os.path.exists(source):
         return _read_file(Path(source), choices)
     for at in (index for index, character in enumerate(source) if character == "@"):
@@ -68,7 +67,10 @@ def _named_runs(source: str, log: Log | None, choices: Choices) -> dict[str, Run
 
 
 def _logged(name: str, log: Log | None) -> Run:
-    run_ids = [header.run_id for header in log.headers()] if log else []
+    headers = log.headers() if log else []
+    if log and headers and name == LATEST:
+        check_is_latest(log, headers[0])
+    run_ids = [header.run_id for header in headers]
     found = run_ids[:1] if name == LATEST else [i for i in run_ids if name and i.startswith(name)]
     if len(found) > 1:
         raise InputError(

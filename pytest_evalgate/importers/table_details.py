@@ -1,66 +1,65 @@
 """The numbers and texts that a table records beside its grades."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..files import limits
-from ..files.names import storable
+from ..files.secrets import masker
 from ..runs.columns import Texts
 from ..runs.details import DetailColumns
-from ..stats.arrays import Floats
-from . import grades
-
-_NUMBERS = ("cost", "latency", "tokens", "score")
-_TEXTS = ("input", "output", "message", "error")
-DETAIL_COLUMNS = (*_NUMBERS, *_TEXTS)
+from ..stats.arrays import Ints
+from .numbers import NotANumber, NumberColumn
+from .texts import kept_text
 
 
 class TableDetails:
-    """A column may begin at any row, and be absent from any block."""
+    """Every column is read as numbers until a cell shows that it holds something else."""
 
     def __init__(self) -> None:
-        self._present = bytearray()
+        self.semicolons = False
+        self.not_numbers: dict[str, NotANumber] = {}
+        self._numbers: dict[str, NumberColumn] = {}
+        self._mask = masker()
         self._utf8: dict[str, bytearray] = defaultdict(bytearray)
-        # Each block's first row, and its numbers or the lengths of its texts.
-        self._blocks: dict[str, list[tuple[int, NDArray[Any]]]] = defaultdict(list)
+        # Each block's first row, and the lengths of its texts.
+        self._lengths: dict[str, list[tuple[int, Ints]]] = defaultdict(list)
 
-    def add(self, columns: dict[str, list[Any]], size: int) -> None:
-        first = len(self._present)
-        names = [name for name in DETAIL_COLUMNS if name in columns]
-        self._present += bytes([bool(names)]) * size
-        for name in names:
-            if name in _NUMBERS:
-                self._blocks[name].append((first, _numbers(columns[name])))
-            else:
-                encoded = _encoded(columns[name])
-                self._utf8[name] += b"".join(encoded)
-                self._blocks[name].append((first, np.fromiter(map(len, encoded), np.int32, size)))
+    def add_numbers(self, name: str, first_row: int, cells: Sequence[Any]) -> None:
+        if name in self.not_numbers:
+            return
+        try:
+            column = self._numbers.pop(name, None) or NumberColumn(semicolons=self.semicolons)
+            column.add(first_row, cells)
+            if len(self._numbers) >= limits.RECORDED_VALUES:
+                most = f"the limit of {limits.RECORDED_VALUES} columns of numbers"
+                raise NotANumber(first_row, f"the table has more than {most}. Remove some.")
+            self._numbers[name] = column
+        except NotANumber as cause:
+            self.not_numbers[name] = cause.with_traceback(None)
 
-    def finish(self) -> DetailColumns:
-        numbers = {name: self._column(name, np.nan) for name in _NUMBERS if name in self._blocks}
-        texts = {}
-        for name, utf8 in self._utf8.items():
-            bounds = np.append(0, np.cumsum(self._column(name, 0)))
-            texts[name] = Texts(utf8, bounds[:-1], bounds[1:])
-        return DetailColumns(np.frombuffer(self._present, dtype=bool), numbers, texts)
+    def add_texts(self, role: str, first_row: int, cells: Sequence[Any]) -> None:
+        mask = self._mask
+        encoded = [kept_text(c, mask).encode() if isinstance(c, str) else b"" for c in cells]
+        self._utf8[role] += b"".join(encoded)
+        self._lengths[role].append((first_row, np.fromiter(map(len, encoded), np.int32)))
 
-    def _column(self, name: str, blank: float) -> NDArray[Any]:
-        column = np.full(len(self._present), blank)
-        for first, values in self._blocks.pop(name):
-            column[first : first + len(values)] = values
-        return column
+    def finish(self, size: int) -> DetailColumns:
+        numbers = {}
+        for name in sorted(self._numbers):
+            try:
+                if not np.isnan(column := self._numbers.pop(name).finish(size)).all():
+                    numbers[name] = column
+            except NotANumber as cause:
+                self.not_numbers[name] = cause
+        texts = {role: self._texts(role, size) for role in self._utf8}
+        return DetailColumns(np.full(size, bool(numbers or texts)), numbers, texts)
 
-
-def _numbers(cells: list[Any]) -> Floats:
-    """NaN for a cell that holds no finite number."""
-    plain = set(map(type, cells)) <= {float, type(None)}
-    values = np.array(cells if plain else list(map(grades.number, cells)), dtype=float)
-    return np.where(np.isfinite(values), values, np.nan)
-
-
-def _encoded(cells: list[Any]) -> list[bytes]:
-    most = limits.RECORDED_CHARACTERS
-    return [storable(cell[:most]).encode() if isinstance(cell, str) else b"" for cell in cells]
+    def _texts(self, role: str, size: int) -> Texts:
+        bounds = np.zeros(size + 1, dtype=np.int64)
+        for first, lengths in self._lengths.pop(role):
+            bounds[first + 1 : first + 1 + len(lengths)] = lengths
+        np.cumsum(bounds, out=bounds)
+        return Texts(self._utf8[role], bounds[:-1], bounds[1:])

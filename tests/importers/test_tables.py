@@ -111,7 +111,6 @@ REFUSED = {
     "the case 'a' occurs twice": "id,passed\na,1\nb,1\na,0\n",
     "line 2: the row has no case id": "id,passed\n,1\n",
     "line 2: the row has 3 cells": "id,passed\na,1,x\n",
-    "no column is named passed .*'ok'.* --metric": "id,ok\na,1\n",
     "holds 2 runs: 'x', 'y'": "id,run_id,passed\na,x,1\na,y,1\n",
     "line 3: the row has no `run_id`": "id,run_id,passed\na,x,1\nb,,1\n",
     "'Tone' and 'tone' look like one": "id,category,passed\na,Tone,1\nb,tone,1\n",

@@ -1,0 +1,147 @@
+"""Numbers as people, spreadsheets and tools write them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..files.names import keyword
+from ..stats.arrays import Floats
+from .texts import shown
+
+TRUE_WORDS = frozenset(("true", "t", "yes", "y", "pass", "passed", "correct", "success", "ok"))
+FALSE_WORDS = frozenset(
+    ("false", "f", "no", "n", "fail", "failed", "incorrect", "wrong", "failure")
+)
+SKIP_WORDS = frozenset(("skip", "skipped"))
+MISSING_WORDS = frozenset(
+    ("", "error", "errored", "timeout", "nan", "na", "n/a", "#n/a", "null", "none")
+)
+_WORDS = (
+    dict.fromkeys(TRUE_WORDS, 1.0)
+    | dict.fromkeys(FALSE_WORDS, 0.0)
+    | dict.fromkeys(SKIP_WORDS | MISSING_WORDS, math.nan)
+)
+_DOLLARS = re.compile(r"^([+-]?)\$ ?")
+_ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,. '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_PLAIN = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
+
+
+class _Written(NamedTuple):
+    value: float
+    mark: str = ""  # the decimal mark that the text shows or implies
+    doubtful: bool = False  # as in 1,234, where the mark could separate thousands instead
+
+
+def _parsed(text: str) -> _Written | None:
+    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
+    text = _DOLLARS.sub(r"\1", text)
+    doubtful, implied = bool(_ONE_GROUP.fullmatch(text)), ""
+    if not doubtful and (grouped := _GROUPED.fullmatch(text)):
+        text, implied = text.replace(grouped[1], ""), {",": ".", ".": ","}.get(grouped[1], "")
+    if len(text) > 400 or not _PLAIN.fullmatch(text):
+        return None
+    mark = "," if "," in text else "." if "." in text else implied
+    return _Written(float(text.replace(",", ".")), mark, doubtful)
+
+
+def number(cell: object) -> float | None:
+    """The number in a single cell, where a lone comma is a decimal mark."""
+    if isinstance(cell, str):
+        return written.value if (written := _parsed(cell)) else None
+    with suppress(OverflowError):
+        return float(cell) if isinstance(cell, int | float) else None
+    return None
+
+
+def measured(cell: object) -> float:
+    """A metric's value: 1 or 0 for true or false, and NaN where the cell says that it has none."""
+    if cell is None:
+        return math.nan
+    value = _WORDS.get(keyword(cell[:20])) if isinstance(cell, str) else None
+    if (value := number(cell) if value is None else value) is None or math.isinf(value):
+        fix = "Write it without a unit, or leave it empty where there is none."
+        raise ValueError(f"{shown(cell, 40)} is not a number. {fix}")
+    return value
+
+
+class NotANumber(Exception):
+    def __init__(self, row: int, message: str) -> None:
+        self.row, self.message = row, message
+
+
+class NumberColumn:
+    """A table's column as numbers. It may begin at any row, and be absent from any block.
+
+    Whether 1,234 is about one or about a thousand shows only in the column's other cells. Where
+    they don't show it, the column is refused.
+    """
+
+    def __init__(self, *, semicolons: bool) -> None:
+        # A spreadsheet separates cells with semicolons where a point separates thousands.
+        self._doubtful_marks = ",." if semicolons else ","
+        self._blocks: list[tuple[int, Floats]] = []
+        # For each decimal mark, the first row and cell that have it.
+        self._certain: dict[str, tuple[int, str]] = {}
+        self._doubtful: dict[str, tuple[int, str]] = {}
+
+    def add(self, first_row: int, cells: Sequence[Any]) -> None:
+        values = self._all_at_once(first_row, cells)
+        if values is None or np.isinf(values).any():
+            values = self._one_by_one(first_row, cells)
+        self._blocks.append((first_row, values))
+
+    def finish(self, size: int) -> Floats:
+        if len(self._certain) > 1:
+            row, cell = max(self._certain.values())
+            other = min(self._certain.values())[1]
+            message = f"{shown(cell)} and {shown(other)} have different decimal marks."
+            raise NotANumber(row, f"{message} Write every number with a point.")
+        for mark, (row, cell) in self._doubtful.items():
+            if mark not in self._certain:
+                message = f"in {shown(cell)}, {mark!r} could mark decimals or thousands."
+                bare = cell.strip().replace(mark, "")
+                raise NotANumber(row, f"{message} Write {bare}, or add a 0 after the decimals.")
+        column = np.full(size, np.nan)
+        for first, values in self._blocks:
+            column[first : first + len(values)] = values
+        return column
+
+    def _all_at_once(self, first_row: int, cells: Sequence[Any]) -> Floats | None:
+        """Nothing if a cell needs a closer look."""
+        kinds = set(map(type, cells))
+        with suppress(ValueError, OverflowError):
+            if kinds <= {float, int, bool, type(None)}:
+                return np.array(cells, dtype=float)
+            if kinds == {str} and "." not in self._doubtful_marks:
+                values = np.array([float(cell or "nan") for cell in cells])
+                if "." not in self._certain and "." in "".join(cells):
+                    at = next(at for at, cell in enumerate(cells) if "." in cell)
+                    self._certain["."] = (first_row + at, cells[at])
+                return values
+        return None
+
+    def _one_by_one(self, first_row: int, cells: Sequence[Any]) -> Floats:
+        values, seen = np.empty(len(cells)), dict[str, float]()
+        for at, cell in enumerate(cells):
+            try:
+                if not isinstance(cell, str):
+                    values[at] = measured(cell)
+                    continue
+                if cell not in seen:
+                    seen[cell] = measured(cell)
+                    self._note_mark(first_row + at, cell)
+                values[at] = seen[cell]
+            except ValueError as error:
+                raise NotANumber(first_row + at, str(error)) from None
+        return values
+
+    def _note_mark(self, row: int, cell: str) -> None:
+        if (written := _parsed(cell)) and written.mark:
+            doubtful = written.doubtful and written.mark in self._doubtful_marks
+            (self._doubtful if doubtful else self._certain).setdefault(written.mark, (row, cell))
