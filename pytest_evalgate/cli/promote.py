@@ -7,6 +7,7 @@ from ..errors import InputError
 from ..importers.sources import LATEST
 from ..reports.layout import paragraph
 from ..runner.update import UnfitRun, update_baseline
+from ..runner.update_scope import UpdateScope
 from ..runner.update_summary import update_lines
 from . import NOT_JUDGED, console
 from .inputs import RUN_HELP, Inputs, add_input_arguments, add_label_argument
@@ -21,7 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(parser)
     add_label_argument(parser)
     parser.add_argument("--baseline", type=Path, metavar="FILE", help="default: the policy's")
-    parser.add_argument("--new-only", action="store_true", help="add new cases; change no others")
+    parser.add_argument(
+        "--new-only",
+        action="store_true",
+        help="add new and edited cases and newly named metrics; change no other grade",
+    )
+    parser.add_argument(
+        "--accept",
+        action="append",
+        default=[],
+        metavar="CATEGORY",
+        help="for a run that was graded again, let the new grader raise this category's grades",
+    )
     parser.add_argument("--prune", action="store_true", help="remove cases that no longer exist")
 
 
@@ -33,14 +45,13 @@ def run(arguments: argparse.Namespace) -> int:
             "the log has no run to promote. Name a file, or run pytest --evalgate-update."
         )
     promoted = inputs.merged(inputs.one_each(arguments.runs or [LATEST]))
+    scope = UpdateScope(arguments.new_only, arguments.prune, accept=tuple(arguments.accept))
     try:
-        update = update_baseline(
-            path, promoted, inputs.policy, new_only=arguments.new_only, prune=arguments.prune
-        )
+        update = update_baseline(path, promoted, inputs.policy, scope)
     except UnfitRun as reason:
         console.show(paragraph(f"The baseline is unchanged. {reason}", console.width(), "bad"))
         return NOT_JUDGED
-    if not arguments.new_only:
+    if update.written:
         inputs.log.keep(promoted)
     console.show(update_lines(update, str(path), console.width(), "--prune"))
     return 0

@@ -1,105 +1,124 @@
 """Making a run the baseline, without losing what the old one knew."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from ..errors import listed
+from ..errors import InputError, listed
 from ..files.writing import remove_drafts, unwritable
-from ..gate.decide import changed_graders, decide
+from ..gate.comparable import with_errors_judged
+from ..gate.decide import decide
 from ..gate.decision import Result
-from ..gate.family import with_errors_judged
+from ..gate.metrics import check_measures, check_recorded
 from ..gate.rule import MOST_UNPAIRED
 from ..policy.model import Policy
 from ..runs.keys import concealed
 from ..runs.pairing import with_baseline_splits
-from ..runs.records import Sample
+from ..runs.records import Header, Sample
 from ..runs.run import Run
 from ..runs.stored import write_run
 from ..store.baseline import read_baseline
 from ..store.log import Log
+from ..store.outputs import check_outputs_path, old_outputs, write_outputs
 from ..store.shards import problems_of
+from .update_merge import Changes, Merge, StoredCase, UnfitRun, bare, baseline_header, fresh_cases
+from .update_regraded import check_regraded_update
+from .update_scope import Collected, UpdateScope
 
-_CaseRows = dict[str, list[Sample]]
+__all__ = ["UnfitRun", "Update", "update_baseline"]
 
-
-class UnfitRun(Exception):
-    """The run must not replace a baseline. The message says why, and what to do."""
+_NO_ANSWER = "No eval gave an answer. Check that the evals are collected, not skipped."
 
 
 @dataclass(frozen=True)
 class Update:
     """What an update did. The counts are of cases."""
 
-    path: Path
+    scope: UpdateScope
     first: bool
+    written: bool  # False if the baseline was already up to date
+    regraded: bool
     cases: int
     categories: int
-    added: int
-    changed: int
-    kept: int  # from the old baseline, because this run has no answer for them
-    retired: int  # those of the kept that pruning would remove
-    pruned: int
-    unanswered: int  # left out, because neither run has an answer
-    fewer_repeats: int
+    changes: Changes
+    unanswered: list[str]  # the keys of the run's cases that the baseline is left without
     regressions: tuple[Result, ...]
     dropped_categories: tuple[str, ...]
-    pruning_held_by: tuple[str, ...]  # files that weren't collected, so that nothing was pruned
     mixed_labels: bool  # the kept cases were answered under other labels
+    outputs: Path | None  # the outputs file, if it was written
 
 
 def update_baseline(
-    path: Path, run: Run, policy: Policy, *, new_only: bool = False, prune: bool = False
+    path: Path,
+    run: Run,
+    policy: Policy,
+    scope: UpdateScope | None = None,
+    collected: Iterable[Collected] = (),
+    *,
+    new_only: bool = False,
+    prune: bool = False,
 ) -> Update:
-    _check_fit(run)
-    judged = with_errors_judged(run, policy)
+    """`collected` are the suite's cases, so that one which didn't run can follow its category."""
+    scope = scope or UpdateScope(new_only, prune)
+    _check_fit(run, scope)
+    check_outputs_path(policy)
+    check_measures([run], policy)
+    # The outputs belong to the policy's own baseline, so an update of another leaves them alone.
+    outputs_path = policy.outputs_path if path.resolve() == policy.baseline_path.resolve() else None
+    judged, log = with_errors_judged(run, policy), Log.under(policy.folder)
     with _locked(path):
         old = read_baseline(path) if path.exists() else None
-        judged = with_baseline_splits(judged, old) if old else judged
-        before, fresh = _by_case(old) if old else {}, _by_case(judged)
-        exists = set(map(concealed, (*run.cases.keys, *(run.end.unselected if run.end else ()))))
-        uncollected = run.end.uncollected if run.end and before.keys() - exists else ()
-        retired = set() if uncollected else before.keys() - exists
-        after = {key: rows for key, rows in before.items() if not (prune and key in retired)}
-        taken = {key: rows for key, rows in fresh.items() if not (new_only and key in before)}
-        kept = after.keys() - taken.keys()
-        if old and kept and (graders := changed_graders(old.header, run.header)):
-            raise UnfitRun(
-                f"The grader changed ({listed(graders)}), and {len(kept):,} cases would keep the "
-                "old one's grades. Update from a whole run, and prune any retired cases."
-            )
-        after |= taken
-        header = msgspec.structs.replace(run.header, purpose="baseline", shard=None, seed=None)
-        header = old.header if old and new_only else header
-        baseline = Run.of((row for key in sorted(after) for row in after[key]), header)
-        regressions = _regressions(old, run, policy) if old and not new_only else ()
-        write_run(path, baseline)
-    replaced = [(before[key], rows) for key, rows in taken.items() if key in before]
+        if run.end and not (run.end.unselected or run.end.uncollected):
+            check_recorded([run, old] if old else [run], policy)
+        check_regraded_update(judged, old, policy, scope)
+        if old is None:
+            cases = fresh_cases(judged, policy)
+            changes = Changes(added=len(cases))
+        else:
+            outputs = old_outputs(policy, old, log) if outputs_path else None
+            merge = Merge(old, outputs, with_baseline_splits(judged, old), policy, scope, collected)
+            cases, changes = merge.cases, merge.changes
+        if not cases:
+            raise UnfitRun(_NO_ANSWER)
+        graders = run.header.category_graders
+        header = merge.header if old else baseline_header(run.header, cases, graders)
+        rows = [row for key in sorted(cases) for row in cases[key].rows]
+        baseline = Run.of(bare(rows), header)
+        regressions = _regressions(old, run, policy, cases) if old and changes.replaced else ()
+        if old and (unchanged := _is_same(old, header, bare(rows))):
+            header = old.header
+        wrote_outputs = outputs_path and write_outputs(outputs_path, header, rows)
+        if not (old and unchanged):
+            write_run(path, baseline)
     categories = set(baseline.categories.used())
+    kept_beside_new = changes.kept and changes.added + changes.replaced
     return Update(
-        path=path,
+        scope=scope,
         first=old is None,
-        cases=len(after),
+        written=not (old and unchanged),
+        regraded=bool(run.header.regraded),
+        cases=len(cases),
         categories=len(categories),
-        added=len(taken) - len(replaced),
-        changed=sum(was != now for was, now in replaced),
-        kept=len(kept),
-        retired=0 if prune else len(retired),
-        pruned=len(retired) if prune else 0,
-        unanswered=len(set(map(concealed, run.cases.keys)) - after.keys()),
-        fewer_repeats=sum(len(now) < len(was) for was, now in replaced),
+        changes=changes,
+        unanswered=sorted(set(map(concealed, run.cases.keys)).union(changes.voided) - cases.keys()),
         regressions=regressions,
         dropped_categories=tuple(sorted(set(old.categories.used() if old else ()) - categories)),
-        pruning_held_by=uncollected if prune else (),
-        mixed_labels=bool(old and kept and taken and old.header.labels != run.header.labels),
+        mixed_labels=bool(old and kept_beside_new and old.header.labels != run.header.labels),
+        outputs=outputs_path if wrote_outputs else None,
     )
 
 
-def _check_fit(run: Run) -> None:
+def _is_same(old: Run, header: Header, rows: list[Sample]) -> bool:
+    """A file in an older format is left as it is until something in it changes."""
+    same_header = msgspec.structs.replace(old.header, evalgate=header.evalgate) == header
+    return same_header and list(old) == rows
+
+
+def _check_fit(run: Run, scope: UpdateScope) -> None:
     if problems := problems_of(run):
         raise UnfitRun(" ".join(problems))
     if run.stopped_early:
@@ -116,26 +135,23 @@ def _check_fit(run: Run) -> None:
             f"{errored.sum():,} of {tried.sum():,} samples ended in an error{where}.{example} "
             "Fix the cause, then rerun with --evalgate-resume to pay only for those."
         )
-    if not run.answered.any():
-        raise UnfitRun("No eval gave an answer. Check that the evals are collected, not skipped.")
+    # With nothing new to answer, an update may still follow moves and prune.
+    if not (run.answered.any() or (scope.new_only and run.end and run.end.unselected)):
+        raise UnfitRun(_NO_ANSWER)
 
 
-def _by_case(run: Run) -> _CaseRows:
-    """The answers as a baseline holds them: in order, and with nothing that could leak."""
-    rows: _CaseRows = {}
-    answered = run.take(run.answered)
-    for row in replace(answered, clusters=answered.clusters.mapped(concealed)):
-        bare = msgspec.structs.replace(row, case=concealed(row.case), repeats=1, detail=None)
-        rows.setdefault(bare.case, []).append(bare)
-    for samples in rows.values():
-        samples.sort(key=lambda row: row.sample)
-    return rows
-
-
-def _regressions(old: Run, run: Run, policy: Policy) -> tuple[Result, ...]:
-    if not old.split(holdout=False).answered.any():
+def _regressions(
+    old: Run, run: Run, policy: Policy, cases: dict[str, StoredCase]
+) -> tuple[Result, ...]:
+    """The drops that the baseline takes in. Other grades for the same answers are no drop."""
+    if run.header.regraded or not old.split(holdout=False).answered.any():
         return ()
-    decision = decide(old, run, policy)
+    taken = {key for key, case in cases.items() if case.origin.run_id == run.header.run_id}
+    run = run.take(np.array([concealed(key) in taken for key in run.keys]))
+    try:
+        decision = decide(old, run, policy)
+    except InputError:  # The update may be the very cure for what the gate refuses.
+        return ()
     results = (*decision.gated, decision.total) if decision.total_says_more else decision.gated
     return tuple(result for result in results if result.shown)
 

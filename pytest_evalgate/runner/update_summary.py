@@ -1,6 +1,9 @@
 """What a baseline update did, for a terminal."""
 
+from collections.abc import Iterator
+
 from ..errors import listed
+from ..files.paths import relative_path
 from ..reports.figures import categories, counted
 from ..reports.layout import Line, paragraph
 from ..reports.verdict import what_fell
@@ -8,37 +11,63 @@ from .update import Update
 
 
 def update_lines(update: Update, name: str, width: int | None, prune_option: str) -> list[Line]:
-    size = f"{counted(update.cases, 'case')} in {categories(update.categories)}"
-    if update.first:
-        opening = f"Stored the baseline in {name}: {size}. Commit it, then run pytest --evalgate."
-    else:
-        counts = f"{update.changed:,} changed, {update.added:,} added, {update.pruned:,} pruned"
-        opening = f"Updated the baseline in {name}: {counts}; it holds {size}. Commit it."
-    lines = paragraph(opening, width, "good")
+    lines = paragraph(_opening(update, name), width, "good")
     for result in update.regressions:
         text = f"This accepts a regression: {what_fell(result.name, result)}."
         lines += paragraph(f"{text} To undo it, restore the file from git.", width, "bad", "- ")
-    notes = []
+    for warning in _warnings(update, prune_option):
+        lines += paragraph(warning, width, "warning", "- ")
+    return lines
+
+
+def _opening(update: Update, name: str) -> str:
+    changes = update.changes
+    size = f"{counted(update.cases, 'case')} in {categories(update.categories)}"
+    if update.first:
+        text = f"Stored the baseline in {name}: {size}. Commit it, then run pytest --evalgate."
+    elif update.written:
+        counts = f"{changes.changed:,} changed, {changes.added:,} added, {changes.pruned:,} pruned"
+        counts += f", {changes.moved:,} moved to another category" * bool(changes.moved)
+        counts += f", new values of {listed(sorted(changes.metrics))}" * bool(changes.metrics)
+        text = f"Updated the baseline in {name}: {counts}; it holds {size}. Commit it."
+    else:
+        text = f"The baseline in {name} is up to date: it holds {size}."
+    if update.outputs:
+        text += f" Its inputs and outputs are in {relative_path(update.outputs)}."
+    return text
+
+
+def _warnings(update: Update, prune_option: str) -> Iterator[str]:
+    changes = update.changes
     if update.dropped_categories:
-        notes.append(f"No gate will judge these any more: {listed(update.dropped_categories)}.")
-    if update.pruning_held_by:
-        files = listed(update.pruning_held_by, 4)
-        notes.append(
-            f"Nothing was pruned, as the run didn't collect all of {files}. "
-            "Prune from the whole suite, or say what that is with `paths` in the policy."
+        yield f"No gate will judge these any more: {listed(update.dropped_categories)}."
+    if changes.pruning_held_by:
+        yield (
+            f"Nothing was pruned, because the run didn't collect all of "
+            f"{listed(changes.pruning_held_by, 4)}, which may hold the missing cases. Run the "
+            "whole suite, or list the evals' files or folder under `paths` in the policy."
         )
     if update.mixed_labels:
-        notes.append(
-            "The baseline now mixes runs with different labels. Update it from a whole run."
+        yield "The baseline now mixes runs with different labels. Update it from a whole run."
+    if changes.old_graders:
+        yield (
+            f"These keep the grades of their old grader: {listed(sorted(changes.old_graders))}. "
+            "No gate can judge them until you update them."
         )
-    lines += [line for note in notes for line in paragraph(note, width, "warning", "- ")]
-    warnings = {
-        "Kept from the old baseline: {} that this run didn't replace.": update.kept,
-        f"Not collected any more: {{}}. If retired, remove with {prune_option}.": update.retired,
-        "Left out: {} without an answer, which no gate will judge.": update.unanswered,
-        "Fewer repeats than before, and so less power: {}.": update.fewer_repeats,
-    }
-    for template, cases in warnings.items():
-        if cases:
-            lines += paragraph(template.format(counted(cases, "case")), width, "warning", "- ")
-    return lines
+    if changes.kept and not update.scope.new_only:
+        kept = counted(changes.kept, "case")
+        yield f"Kept from the old baseline: {kept} that this run didn't replace."
+    if changes.retired:
+        retired = counted(changes.retired, "case")
+        yield f"Not collected any more: {retired}. If retired, remove with {prune_option}."
+    if update.unanswered:
+        without = "a stored answer to grade" if update.regraded else "an answer"
+        yield (
+            f"Left out: {counted(len(update.unanswered), 'case')} without {without}, which no "
+            f"gate will judge ({listed(update.unanswered, 5)}). "
+            + "The old grader's grades can't be kept. " * bool(changes.voided)
+            + "Answer them with `pytest --evalgate-update --evalgate-new-only`."
+        )
+    if changes.fewer_repeats:
+        fewer = counted(changes.fewer_repeats, "case")
+        yield f"Fewer repeats than before, and so less power: {fewer}."

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..errors import InputError, quoted
 from ..files.names import keyword, storable
+from ..files.secrets import masked
 from ..runs.keys import HASH_LENGTH
 
 GRADER_LABEL = "grader"
@@ -31,7 +32,9 @@ def parse_labels(pairs: Iterable[str]) -> dict[str, str]:
         name, equals, value = pair.partition("=")
         if not (equals and name.strip()):
             raise InputError(f"the label {quoted(pair)} is not K=V. Write it as in model=gpt-4o.")
-        labels[GRADER_LABEL if keyword(name) == GRADER_LABEL else name.strip()] = value.strip()
+        labels[GRADER_LABEL if keyword(name) == GRADER_LABEL else name.strip()] = masked(
+            value.strip()
+        )
     return dict(sorted(labels.items()))
 
 

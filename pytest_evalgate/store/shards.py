@@ -1,5 +1,6 @@
 """Several machines' parts of a run, as one run."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError, listed, quoted
 from ..runs.keys import digest
-from ..runs.records import End
+from ..runs.records import End, Header
 from ..runs.run import Run, with_usual_repeats
 
 CUT_OFF = "was cut off before it finished. Rerun it with --evalgate-resume."
@@ -25,10 +26,9 @@ def merge_shards(shards: Sequence[Run]) -> Run:
     merged = distinct[0]
     if len(distinct) > 1:
         _check_disjoint(distinct)
-        run_id = "shards-" + digest(" ".join(sorted(s.header.run_id for s in distinct)))[:8]
         merged = replace(
             Run.joined(distinct),
-            header=msgspec.structs.replace(merged.header, run_id=run_id, shard=None),
+            header=_merged_header(distinct),
             source=listed((shard.source for shard in distinct), 4),
         )
         merged = with_usual_repeats(merged) if _is_imported(merged) else merged.checked()
@@ -37,8 +37,27 @@ def merge_shards(shards: Sequence[Run]) -> Run:
     unselected = {key for shard in distinct if shard.end for key in shard.end.unselected}
     unselected.difference_update(merged.keys)
     uncollected = set.intersection(*(set(s.end.uncollected if s.end else ()) for s in distinct))
-    end = End(len(merged), tuple(problems), tuple(sorted(unselected)), tuple(sorted(uncollected)))
+    end = End(
+        len(merged),
+        tuple(problems),
+        tuple(sorted(unselected)),
+        tuple(sorted(uncollected)),
+        # What stopping settled holds for one whole run, and for nothing that was joined to it.
+        stops=merged.end.stops if merged.end and len(distinct) == 1 else (),
+        aliases=tuple(sorted({alias for s in distinct if s.end for alias in s.end.aliases})),
+    )
     return replace(merged, end=end)
+
+
+def _merged_header(shards: Sequence[Run]) -> Header:
+    headers = [shard.header for shard in shards]
+    return msgspec.structs.replace(
+        headers[0],
+        run_id="shards-" + digest(" ".join(sorted(header.run_id for header in headers)))[:8],
+        shard=None,
+        category_graders=dict(sorted(ChainMap(*(h.category_graders for h in headers)).items())),
+        lower_is_better=tuple(sorted({name for h in headers for name in h.lower_is_better})),
+    )
 
 
 def problems_of(run: Run) -> tuple[str, ...]:
@@ -50,14 +69,25 @@ def _is_imported(run: Run) -> bool:
 
 
 def _check_alike(shards: Sequence[Run]) -> None:
-    first = shards[0]
-    for shard in shards[1:]:
-        for field in ("commit", "labels", "grader_files"):
-            ours, theirs = getattr(first.header, field), getattr(shard.header, field)
+    """A shard may know only its own categories, so their graders are compared one by one."""
+    seen: dict[str, tuple[Run, object]] = {}
+    for shard in shards:
+        header = shard.header
+        facts = {
+            "commit": header.commit,
+            "labels": header.labels,
+            "grader_files": header.grader_files,
+            "source of stored answers": header.regraded,
+            **{
+                f"grader_files for {name}": files for name, files in header.category_graders.items()
+            },
+        }
+        for name, theirs in facts.items():
+            first, ours = seen.setdefault(name, (shard, theirs))
             if ours != theirs:
                 raise InputError(
                     f"{first.source} and {shard.source} are not shards of one run: they differ "
-                    f"in their {field}, {quoted(ours)} and {quoted(theirs)}. Rerun the older one."
+                    f"in their {name}, {quoted(ours)} and {quoted(theirs)}. Rerun the older one."
                 )
 
 
@@ -75,6 +105,8 @@ def _same_results(one: Run, other: Run) -> bool:
         one.keys == other.keys
         and np.array_equal(one.samples, other.samples)
         and list(one.outcomes) == list(other.outcomes)
+        and one.numbers.keys() == other.numbers.keys()
+        and all(np.array_equal(v, other.numbers[n], equal_nan=True) for n, v in one.numbers.items())
     )
 
 

@@ -1,0 +1,124 @@
+"""evalgate review"""
+
+import argparse
+from pathlib import Path
+
+from ..errors import InputError
+from ..files.paths import relative_path
+from ..files.writing import write_atomically
+from ..gate.decide import check_policy
+from ..gate.metrics import check_recorded
+from ..policy.model import Policy
+from ..reports.formats import FORMATS
+from ..reports.layout import paragraph
+from ..runner.target import ACCEPTING_ALL, copies_folder, policy_at
+from ..runs.run import Run
+from ..runs.stored import read_stored
+from ..store.baseline import read_baseline
+from ..store.shards import merge_shards
+from . import USAGE_ERROR, console, main, pytest_runs
+from .inputs import Inputs, add_input_arguments, add_report_argument
+
+EXAMPLE = "evalgate review origin/main --labels bug,accept:tone --report gate.json"
+_ACCEPT = "accept:"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "target",
+        metavar="TARGET",
+        help=f"the branch to be merged into. {pytest_runs.PYTEST_OPTIONS}",
+    )
+    add_input_arguments(parser, reads_results=False)
+    add_report_argument(parser, FORMATS)
+    parser.add_argument(
+        "--labels",
+        default="",
+        metavar="A,B",
+        help=f"the pull request's labels; {_ACCEPT}CATEGORY lets an intended change through",
+    )
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--early-stop", action="store_true", help="stop once the verdict is settled")
+    how.add_argument("--save", type=Path, metavar="FILE", help="only run and save one shard")
+    how.add_argument("--shards", nargs="+", metavar="FILE", help="judge these saved shards")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    own = Inputs(arguments).policy
+    if own.baseline_path.exists():
+        read_baseline(own.baseline_path)  # It decides nothing now, but will once it is merged.
+    labels = (label.strip() for label in arguments.labels.split(","))
+    accept = [label[len(_ACCEPT) :].strip() for label in labels if label.startswith(_ACCEPT)]
+    may_mend = "*" in accept
+    try:
+        code = _review(arguments, own, accept, arguments.target)
+    except InputError as error:
+        if not may_mend:
+            raise
+        _say(str(error))
+        code = USAGE_ERROR
+    if code != USAGE_ERROR:
+        return code
+    if not may_mend:
+        _say(f"If the fault is on {arguments.target}, label the change that mends it {_ACCEPT}*.")
+        return code
+    _say("As everything is accepted, the change's own policy and baseline are tried instead.")
+    return _review(arguments, own, accept, None)
+
+
+def _review(
+    arguments: argparse.Namespace, own: Policy, accept: list[str], target: str | None
+) -> int:
+    policy = policy_at(target, own) if target else own
+    if target and policy.file and policy.file == own.file:
+        _say(f"There is no usable policy and baseline on {target}, so the change's own is used.")
+    common = pytest_runs.usual_options(own) + [f"--evalgate-against={target}"] * bool(target)
+    if arguments.save:
+        return pytest_runs.run_pytest([*common, f"--evalgate-save={arguments.save}"])
+    baseline = _comparable_baseline(policy, common)
+    options = [f"accept={name}" for name in accept] + [f"report={p}" for p in arguments.report]
+    if saved := arguments.shards:
+        options += [f"against={target}"] * bool(target) + [f"policy={own.file}"] * bool(own.file)
+        code = main(["compare", str(baseline), *saved, *(f"--{name}" for name in options)])
+    else:
+        saved = [str(copies_folder(own) / "candidate.jsonl")]
+        options += [f"baseline={baseline}", f"save={saved[0]}"]
+        options += ["early-stop"] * arguments.early_stop
+        code = pytest_runs.run_pytest(
+            [*common, "--evalgate", *(f"--evalgate-{o}" for o in options)]
+        )
+    if code == 0 and own.metrics:
+        _check_own_metrics(own, read_baseline(baseline), saved)
+    return code
+
+
+def _check_own_metrics(own: Policy, baseline: Run, saved: list[str]) -> None:
+    """The change's policy decides nothing yet, but a mistake in it would stop later changes."""
+    candidate = merge_shards([read_stored(Path(name)) for name in saved])
+    if not candidate.stopped_early:
+        check_recorded([baseline, candidate], own)
+        check_policy(candidate, own, ACCEPTING_ALL)
+
+
+def _comparable_baseline(policy: Policy, common: list[str]) -> Path:
+    """After a change of grader, a copy of the baseline with the new grader's grades.
+
+    If that fails, the gate gets the baseline as it is, and says that the grader changed.
+    """
+    path = policy.baseline_path
+    if not path.exists():
+        return path
+    if not (regrading := pytest_runs.regrading_options(read_baseline(path), policy)):
+        return path
+    copy = copies_folder(policy) / f"regraded-{path.name}"
+    write_atomically(copy, [path.read_bytes()])
+    _say(
+        "The grader may have changed, so the baseline's stored answers are graded again. "
+        f"The result is for this gate alone: don't commit {relative_path(copy)}."
+    )
+    failed = pytest_runs.run_pytest([*common, *regrading, f"--evalgate-baseline={copy}"])
+    return path if failed else copy
+
+
+def _say(text: str) -> None:
+    console.show(paragraph(text, console.width(), "warning"))

@@ -1,0 +1,94 @@
+"""Working out, from the gate reports of merged changes, which of a baseline's answers to replace.
+
+Everything else is held still. A baseline that followed each merge would let drops add up.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ..errors import InputError
+from ..files.reading import read_json
+from ..gate.rules import rule_of
+from ..gate.scope import OVERALL
+from ..gate.status import Status
+from ..policy.model import Policy, RuleName, Settings, Severity
+from ..runs.keys import concealed
+from ..runs.run import Run
+from .update_scope import unknown_names
+
+
+class _Row(msgspec.Struct):
+    """What is needed of a category, a pool or a metric in a JSON report."""
+
+    name: str
+    status: Status
+    severity: Severity
+    accepted: bool = False
+    category: str = ""
+    metric: str = ""
+    rule: RuleName = "regression"
+    fixed_cases: list[str] = []
+
+
+class _Report(msgspec.Struct):
+    categories: list[_Row]
+    overall: _Row
+    metrics: list[_Row] = []
+
+
+def renewals(report_paths: Iterable[Path], baseline: Run, policy: Policy) -> list[str]:
+    """The categories, metrics and cases to answer afresh, as `--evalgate-renew` names them."""
+    names = set(_short_of_repeats(baseline, policy))
+    for path in report_paths:
+        names.update(_from_report(_read_report(path), baseline, policy))
+    # A later merge may have removed or renamed one, which must not stop the update.
+    gone = unknown_names(names, baseline.categories.used(), baseline.cases.keys, policy)
+    return sorted(names.difference(gone))
+
+
+def _read_report(path: Path) -> _Report:
+    try:
+        return msgspec.convert(read_json(path), _Report)
+    except msgspec.ValidationError as error:
+        message = f"it is not a gate's JSON report ({error}). Give the report of the merged change."
+        raise InputError.at(path, None, message) from None
+
+
+def _from_report(report: _Report, baseline: Run, policy: Policy) -> Iterator[str]:
+    cases = baseline.cases
+    known_failures = {cases.keys[case] for case in np.flatnonzero(cases.answers.passes == 0)}
+    rows = (*report.categories, report.overall, *report.metrics)
+    for row in rows:
+        if (row.category or row.name) == OVERALL:
+            # A pool that improved may hide a category that fell, so only an acceptance counts.
+            yield from (part.name for part in rows if row.accepted and _pools(row, part, policy))
+        elif row.accepted or row.status is Status.IMPROVED:
+            yield row.name
+        elif _retests(row.rule):
+            yield from known_failures.intersection(map(concealed, row.fixed_cases))
+
+
+def _pools(pool: _Row, part: _Row, policy: Policy) -> bool:
+    category = part.category or part.name
+    if category == OVERALL or part.metric != pool.metric:
+        return False
+    spelled_out = policy.overall and not pool.metric
+    only_warns = not spelled_out and policy.settings(category).when_underpowered == "warn"
+    return Settings(severity=part.severity).blocking and not only_warns
+
+
+def _retests(rule: RuleName | None) -> bool:
+    return rule is not None and rule_of(Settings(rule=rule)).retests
+
+
+def _short_of_repeats(baseline: Run, policy: Policy) -> Iterator[str]:
+    """The categories that have just been given a rule that their baseline is too thin for."""
+    cases = baseline.cases
+    for name, members in cases.categories.groups().items():
+        settings = policy.settings(name)
+        retested = any(map(_retests, (settings.rule, *(m.rule for m in settings.metrics))))
+        if retested and cases.sizes[members].max() < (settings.baseline_repeats or 1):
+            yield name

@@ -1,0 +1,178 @@
+"""Which cases an update answers, and which of the baseline's grades a new grader voids."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Protocol
+
+import numpy as np
+
+from ..errors import InputError, listed, quoted, suggestion
+from ..policy.model import Policy, matches
+from ..runs.keys import concealed
+from ..runs.records import Header, Sample
+from ..runs.run import Run
+from ..store.graders import changed_graders
+
+
+class Collected(Protocol):
+    """A case as the suite has it now."""
+
+    @property
+    def key(self) -> str: ...
+    @property
+    def fingerprint(self) -> str: ...
+    @property
+    def category(self) -> str: ...
+    @property
+    def cluster(self) -> str: ...
+    @property
+    def split(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class UpdateScope:
+    new_only: bool = False
+    prune: bool = False
+    # With `new_only`, also replace these: a category, `category:metric` or a case's key.
+    renew: tuple[str, ...] = ()
+    accept: tuple[str, ...] = ()  # the categories whose grades a new grader may raise
+    option_prefix: str = "--"  # how the caller spells these options, for advice
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return set(map(concealed, self.renew))
+
+    @cached_property
+    def _matched(self) -> dict[str, bool]:
+        return {}
+
+    def _names(self, name: str) -> bool:
+        if name not in self._matched:
+            self._matched[name] = any(matches(pattern, name) for pattern in self.renew)
+        return self._matched[name]
+
+    def renews_case(self, held: Sample, category: str) -> bool:
+        """A case that has moved to `category` is known by both of its categories."""
+        return held.case in self._keys or self._names(held.category) or self._names(category)
+
+    def renews_metric(self, held: Sample, category: str, metric: str) -> bool:
+        return any(self._names(f"{name}:{metric}") for name in (held.category, category))
+
+
+class GraderChanges:
+    """How a run's graders differ from a baseline's."""
+
+    def __init__(self, baseline: Header, run: Header) -> None:
+        self.of = cache(lambda was, now: changed_graders(baseline, run, [(was, now)]).get(was, ()))
+        self.shared = self.of("", "")  # No category has this name, so it has no grader of its own.
+
+    def void(self, was: str, now: str, answered_categories: Collection[str]) -> tuple[str, ...]:
+        """The changes that an old grade can't be kept through.
+
+        A category that the run leaves alone can keep its own old grader, along with its grades.
+        """
+        return self.of(was, now) if self.shared or was != now or now in answered_categories else ()
+
+
+def left_out_message(changes: Iterable[str], cases: int) -> str:
+    return (
+        f"The grader changed ({listed(sorted(set(changes)))}), and {cases:,} cases would keep the "
+        "old one's grades. Update every case that it grades, or grade the stored answers again "
+        "with --evalgate-regrade."
+    )
+
+
+def is_edited(held: Sample, fingerprint: str) -> bool:
+    return bool(held.fingerprint and fingerprint and held.fingerprint != fingerprint)
+
+
+def cases_to_answer(
+    baseline: Run | None,
+    header: Header,
+    policy: Policy,
+    scope: UpdateScope,
+    collected: Collection[Collected],
+    selected: Iterable[Collected],
+) -> set[str]:
+    """The keys of the selected cases that an update must run. `header` is the new run's."""
+    if baseline is None:
+        return {case.key for case in selected}
+    held = {row.case: row for row in baseline}
+    graders = GraderChanges(baseline.header, header)
+    new_metrics = _new_metrics(baseline, policy)
+
+    def is_wanted(case: Collected) -> bool:
+        old = held.get(concealed(case.key))
+        if header.regraded:
+            return bool(old and graders.of(old.category, case.category))
+        if old is None or is_edited(old, case.fingerprint) or scope.renews_case(old, case.category):
+            return True
+        if old.category != case.category and graders.of(old.category, case.category):
+            return True
+        return any(
+            metric.name in new_metrics(case.category)
+            or scope.renews_metric(old, case.category, metric.name)
+            for metric in policy.settings(case.category).metrics
+        )
+
+    _check_renewals(scope, baseline, policy, collected)
+    wanted = {case.key: case.category for case in selected if not scope.new_only or is_wanted(case)}
+    categories = set(wanted.values())
+    left_out = [
+        changes
+        for case in collected
+        if case.key not in wanted and (old := held.get(concealed(case.key)))
+        if (changes := graders.void(old.category, case.category, categories))
+    ]
+    if left_out:
+        raise InputError(left_out_message((c for found in left_out for c in found), len(left_out)))
+    return set(wanted)
+
+
+def _new_metrics(baseline: Run, policy: Policy) -> Callable[[str], set[str]]:
+    """For a category, the metrics that are stored for no category of an entry that names them.
+
+    A metric that only some of an entry's categories record must not rerun the others each time.
+    """
+
+    def namings(category: str) -> set[tuple[str | None, str]]:
+        entries = policy.entries_for(category)
+        named = {(e.pattern, m.name) for e in entries for m in e.changes.get("metrics", ())}
+        return {*named, *((None, metric.name) for metric in policy.defaults.metrics)}
+
+    stored = {
+        naming
+        for name in policy.metrics
+        if (values := baseline.measure(name)) is not None
+        for category in baseline.categories.take(~np.isnan(values)).used()
+        for naming in namings(category)
+        if naming[1] == name
+    }
+    return cache(lambda category: {name for _, name in namings(category) - stored})
+
+
+def unknown_names(
+    names: Iterable[str], categories: Collection[str], keys: Iterable[str], policy: Policy
+) -> list[str]:
+    """Those of `names` that are no category, no category's metric and no case."""
+    metrics = [f"{name}:{m.name}" for name in categories for m in policy.settings(name).metrics]
+    cases = set(map(concealed, keys))
+    return [
+        name
+        for name in names
+        if concealed(name) not in cases
+        and not any(matches(name, known) for known in (*categories, *metrics))
+    ]
+
+
+def _check_renewals(
+    scope: UpdateScope, baseline: Run, policy: Policy, collected: Collection[Collected]
+) -> None:
+    categories = sorted({*baseline.categories.used(), *(case.category for case in collected)})
+    keys = (*baseline.cases.keys, *(case.key for case in collected)) if scope.renew else ()
+    for name in unknown_names(scope.renew, categories, keys, policy):
+        raise InputError(
+            f"there is no category, metric or case {quoted(name)} to renew. "
+            f"{suggestion(name, categories)}"
+        )
