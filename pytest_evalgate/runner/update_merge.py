@@ -13,7 +13,7 @@ from ..runs.aliases import Alias, aliases_of, with_current_identities
 from ..runs.keys import concealed
 from ..runs.records import FORMAT_VERSION, Header, Origin, Sample
 from ..runs.run import Run
-from ..store.origins import origin_finder, own_origin, run_ids, with_origins
+from ..store.origins import is_regrade_of, origin_finder, own_origin, with_origins
 from ..store.provenance import GRADER_LABEL
 from .update_scope import Collected, GraderChanges, UpdateScope, is_edited, left_out_message
 
@@ -116,7 +116,7 @@ class Merge:
         self._places = _places(run, collected)
         self._graders = GraderChanges(old.header, run.header)
         # Grading the baseline's own answers again changes their grades, and nothing else.
-        self._regrades = run.header.regraded in run_ids(old.header)
+        self._regrades = is_regrade_of(run.header, old.header)
         self._category_graders: dict[str, dict[str, str]] = {}
         self.changes = Changes()
         self.cases: dict[str, StoredCase] = {}

@@ -21,7 +21,7 @@ from ..runs.run import Run
 from ..runs.stored import read_stored
 from ..store.graders import changed_graders
 from ..store.log import Log
-from ..store.origins import run_ids
+from ..store.origins import is_regrade_of
 from .update_merge import UnfitRun
 from .update_scope import UpdateScope
 
@@ -63,7 +63,7 @@ def check_regraded_update(
 
 def _original(regraded: Header, baseline: Run | None, policy: Policy) -> Run | None:
     """The same answers with their earlier grades."""
-    if baseline and regraded.regraded in run_ids(baseline.header):
+    if baseline and is_regrade_of(regraded, baseline.header):
         return baseline
     if (log := Log.under(policy.folder)).holds(regraded.regraded):
         with suppress(InputError):

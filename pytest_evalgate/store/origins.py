@@ -16,6 +16,11 @@ def run_ids(header: Header) -> set[str]:
     return {header.run_id, *(origin.run_id for origin in header.origins)}
 
 
+def is_regrade_of(run: Header, baseline: Header) -> bool:
+    """Whether the run graded the baseline's own answers again."""
+    return bool(run.regraded) and run.regraded in {*run_ids(baseline), baseline.regraded}
+
+
 def origin_of(header: Header, category: str) -> Origin:
     """The run that answered most of a category's cases."""
     return origin_finder(header)("", category)

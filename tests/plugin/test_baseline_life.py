@@ -30,7 +30,7 @@ def test_a_gate_never_changes_the_baseline(suite):
 
 def test_an_update_says_when_it_accepts_a_regression(suite):
     suite.script(fail=ids("main", 15))
-    suite.update().expect(0, "This accepts a regression: main fell 75.0 points")
+    suite.update().expect(0, "This accepts a regression: main fell from 100.0% to 25.0%")
 
 
 @pytest.mark.parametrize("selection", [("-k", "other"), ("--evalgate-only=other",)], ids=str)
@@ -81,7 +81,7 @@ def test_an_unfit_run_does_not_replace_the_baseline(suite, script, arguments, me
         (lambda text: f"<<<<<<< HEAD\n{text}=======\n>>>>>>> main\n", "merge-conflict markers"),
         (lambda text: text[: len(text) // 2], "cut off"),
         (lambda text: "", "no header"),
-        (lambda text: text.replace('"evalgate":1', '"evalgate":2'), "Upgrade pytest-evalgate"),
+        (lambda text: text.replace('"evalgate":2', '"evalgate":3'), "Upgrade pytest-evalgate"),
         (lambda text: text.replace('"pass"', '"maybe"', 1), "line 2"),
         (lambda text: "\n".join(text.split("\n")[:3] + text.split("\n")[4:]), "25 of 24 rows"),
     ],
@@ -147,4 +147,4 @@ def test_commands_in_the_baselines_folder_still_find_the_policy(project, monkeyp
     project.with_baseline(main=5).script(fail=["main-000"])
     project.run("--evalgate-save=evals/run.jsonl").expect(0)
     monkeypatch.chdir(project.path / "evals")
-    project.evalgate("compare", "base.jsonl", "run.jsonl").expect(1, "must pass")
+    project.evalgate("compare", "base.jsonl", "run.jsonl").expect(1, "allows none")
