@@ -32,7 +32,7 @@ _OTHERS = {
         "with --evalgate-new-only, also replace this category, category:metric or case",
     ),
     "-save": ({"metavar": "FILE"}, "write the run to FILE; alone, it records without judging"),
-    "-resume": (_FLAG, "reuse the last run's answers, if the code and labels are the same"),
+    "-resume": (_FLAG, "reuse answers under 12 hours old, if the system is unchanged"),
     "-regrade": ({"metavar": "FILE"}, "take each evalgate.answer from a run or an outputs file"),
     "-policy": ({"metavar": "FILE"}, "default: gate.yaml in the rootdir"),
     "-baseline": ({"metavar": "FILE"}, "default: the policy's baseline"),
@@ -76,12 +76,15 @@ def is_active(option: argparse.Namespace) -> bool:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     """A conftest.py can end the run as it is imported, so the guards go up before that."""
     option = early_config.known_args_namespace
-    if not is_active(option) or "PYTEST_XDIST_WORKER" in os.environ:
+    if not is_active(option):
         return (yield)
-    from . import exit_code
-    from .options import invalidate_outputs
+    from . import exit_code, inputs
 
-    invalidate_outputs(early_config, option)
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        from .options import invalidate_outputs
+
+        invalidate_outputs(early_config, option)
+    inputs.watch(early_config)
     with exit_code.guarding_system_exit(early_config):
         yield
     early_config.pluginmanager.register(exit_code)  # last, so that it wraps every other plugin

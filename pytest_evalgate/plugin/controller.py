@@ -15,6 +15,7 @@ from ..runner.messages import Case, Link
 from . import synthetic_reports
 from .conflicts import refuse_options
 from .exit_code import GATE_EXIT_CODE
+from .inputs import settings_of
 from .link import connect_worker
 from .observation import STATUS, STATUSES
 from .options import invalidate_outputs, options_of
@@ -35,7 +36,7 @@ def start_controller(config: pytest.Config) -> Link:
     try:
         refuse_options(config)
         job = Job.of(options_of(config))
-        coordinator = Coordinator(job)
+        coordinator = Coordinator(job, settings_of(config))
     except InputError as error:
         raise usage_error(error) from None
     if job.options.early_stop and config.getoption("maxschedchunk", 0) is None:

@@ -1,11 +1,12 @@
 """Answering the processes that run evals, and keeping their results. A run has one coordinator."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..errors import InputError
 from ..files.secrets import masked
+from ..runs.records import End
 from ..runs.run import Run
 from ..store.journal import Journal
 from .job import Job
@@ -15,9 +16,12 @@ from .progress import Progress
 
 
 class Coordinator:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, settings: Mapping[str, str] = {}) -> None:
+        """`settings` are the variables and options that could change an answer."""
         self.job = job
-        self.journal = Journal(job.options.root, job.header, job.not_code)
+        self.journal = Journal(
+            job.options.root, job.header, job.not_code, settings, job.is_wrong_answer
+        )
         self.plan: Plan | None = None  # None until the cases are collected
         self.progress: Progress | None = None
         self.refusal: InputError | None = None
@@ -26,6 +30,7 @@ class Coordinator:
         self._handlers: dict[Topic, Callable[[Any], Any]] = {
             "plan": self._plan,
             "wrote": self.journal.wrote,
+            "files": self.journal.note_files,
         }
         self._lock = threading.RLock()
 
@@ -92,9 +97,15 @@ class Coordinator:
                     f"The run stopped with {len(progress.awaited):,} of its samples to go. "
                     "Go on with --evalgate-resume."
                 )
-            return self.journal.finish(
-                map(masked, problems), plan.unselected if plan else (), uncollected
+            end = End(
+                samples=0,
+                problems=tuple(map(masked, problems)),
+                unselected=plan.unselected if plan else (),
+                uncollected=tuple(uncollected),
+                stops=progress.sampler.stops() if progress and progress.sampler else (),
+                aliases=plan.aliases if plan else (),
             )
+            return self.journal.finish(end)
 
 
 def _identities(cases: Iterable[Case]) -> list[tuple[str, ...]]:

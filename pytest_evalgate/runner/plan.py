@@ -4,8 +4,10 @@ from ..errors import InputError
 from ..files import limits
 from ..files.names import HOLDOUT
 from ..gate.decide import check_policy
+from ..runs.aliases import with_current_identities
 from ..runs.keys import concealed
 from ..runs.records import Detail, Outcome, Sample
+from ..runs.run import Run
 from ..store.graders import with_graders
 from .job import Job
 from .messages import Case, Manifest, Slot
@@ -21,10 +23,18 @@ class Plan:
         self.cases = list(map(Case._make, manifest["selected"]))
         self.collected = self.cases + list(map(Case._make, manifest["deselected"]))
         self.categories = {case.category for case in self.collected}
-        self.baseline = job.baseline
+        self.aliases = tuple(
+            dict.fromkeys(
+                (case.key, case.fingerprint, key, fingerprint)
+                for case in self.collected
+                for key, fingerprint in case.former
+            )
+        )
+        self.baseline = self._renamed(job.baseline)
         known = self.categories.union(self.baseline.categories.used() if self.baseline else ())
         self.header = with_graders(job.header, job.policy, known)
-        self.regrading = None if job.stored_answers is None else Regrading(job.stored_answers)
+        stored = self._renamed(job.stored_answers)
+        self.regrading = None if stored is None else Regrading(stored)
         self.slots: list[Slot] = []
         self.problems: list[str] = []  # why it would be no use to take any sample
         self._repeats: dict[str, int] = {}
@@ -77,6 +87,9 @@ class Plan:
             detail=detail,
             retest=retest,
         )
+
+    def _renamed(self, run: Run | None) -> Run | None:
+        return None if run is None else with_current_identities(run, self.aliases)
 
     def _wanted(self) -> list[int]:
         job, judged_in = self.job, {}

@@ -77,7 +77,9 @@ class Regrading:
             reason = "the holdout's text is never kept"
         elif row and row.fingerprint != case.fingerprint:
             reason = "the case was edited since"
-        elif not (row and row.detail and row.detail.answers):
+        elif not (
+            row and row.detail and 0 < len(row.detail.answers) == len(row.detail.answer_calls)
+        ):
             reason = "no answer is stored"
         elif row.detail.answers_masked:
             reason = "a secret was masked in the answer"
@@ -98,11 +100,8 @@ def answers_of(sample: Sample) -> StoredAnswers:
     detail = sample.detail
     assert detail is not None
     values = detail.recorded | {"input": detail.input}
-    calls = detail.answer_calls
     return StoredAnswers(
         answers=list(detail.answers),
-        calls=list(calls)
-        if len(calls) == len(detail.answers)
-        else [("", False)] * len(detail.answers),
+        calls=list(detail.answer_calls),
         recorded={name: values[name] for name in (*USAGE, *detail.from_answers) if name in values},
     )

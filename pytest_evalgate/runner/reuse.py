@@ -15,12 +15,14 @@ class Reuse(NamedTuple):
 
 
 def reusable(plan: Plan, journal: Journal) -> Reuse:
-    earlier, rows, why_not = journal.resumable(plan.keys)
-    if earlier is None:
-        return Reuse({}, None, f"There was nothing to resume, so this is a new run. {why_not}")
+    found = journal.resumable(plan.keys)
+    if (earlier := found.header) is None:
+        return Reuse(
+            {}, None, f"There was nothing to resume, so this is a new run. {found.why_not}"
+        )
     planned = {(plan.cases[slot.case].key, slot.sample): slot for slot in plan.slots}
     samples = {}
-    for row in rows:
+    for row in found.answers:
         slot = planned.get((row.case, row.sample)) or plan.slot_of(row.case, row.sample)
         now = plan.sample(
             slot, row.outcome, row.detail, retest=(row.case, row.sample) not in planned

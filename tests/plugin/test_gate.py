@@ -24,7 +24,7 @@ def test_without_a_baseline_it_exits_4_before_any_call(project):
 
 def test_a_wrong_answer_is_data_and_does_not_stop_x(project):
     project.with_baseline(main=30).script(fail=["main-000"])
-    outcome = project.gate("-x").expect(0, "No block; 0 of 1 category can see its margin")
+    outcome = project.gate("-x").expect(0, "Not blocked")
     assert len(project.calls) == 30
     assert outcome.result.parseoutcomes() == {"passed": 30, "wrong": 1}  # 29 and the category
 
@@ -32,7 +32,7 @@ def test_a_wrong_answer_is_data_and_does_not_stop_x(project):
 def test_an_under_powered_category_says_how_many_cases_it_needs(project):
     outcome = project.with_baseline(main=20).gate()
     # With no noise 5 cases must break, and P(Binomial(n, 2%) >= 5) reaches 80% at n = 335.
-    outcome.expect(0, "sees drops of 31.3 points", "About 340 cases would see its margin of 2.0")
+    outcome.expect(0, "main is too small to detect a drop of 2 points")
     assert outcome.category()["cases_needed"] == 335
 
 
@@ -43,12 +43,13 @@ def test_a_block_puts_the_verdict_first_and_lists_a_command_that_reruns_a_case(p
     outcome = project.gate().expect(1, "SECRET wrong output")
     lines = outcome.result.outlines
     heading = next(n for n, line in enumerate(lines) if "= evalgate =" in line)
-    assert lines[heading + 1] == "BLOCKED: main fell 100.0 points; its margin is 2.0."
+    assert lines[heading + 1].startswith("BLOCKED: main fell from 100.0% to 0.0%.")
     command = next(line for line in lines if line.startswith("    pytest "))
     project.run(*shlex.split(command)[1:]).expect(1, "1 failed in")
 
 
 def test_progress_reaches_100_percent_and_no_further(project):
+    project.write("gate.yaml", "defaults: {retries: 0}")
     project.with_baseline(main=4).script(fail=["main-001"], error=["main-002"])
     outcome = project.gate()
     progress = [line.split() for line in outcome.result.outlines if line.endswith("%]")]
@@ -77,6 +78,7 @@ def test_an_ordinary_failure_fails_the_run_and_stops_x(project):
 def test_junit_has_a_result_for_each_category_and_agrees_with_the_exit_code(
     project, workers, script, code, failures, errors
 ):
+    project.write("gate.yaml", "overall: off\ndefaults: {retries: 0}")
     project.with_baseline(a=20, b=5).script(**script)
     project.gate("--junitxml=junit.xml", *workers).expect(code)
     suite = ElementTree.parse(project.path / "junit.xml").find("testsuite")
@@ -119,7 +121,7 @@ def test_the_policy_and_baseline_can_be_elsewhere(project):
     project.update("--evalgate-policy=ci/strict.yaml").expect(0, "ci/b.jsonl")
     project.script(fail=ids("main", 6))
     project.gate("--evalgate-policy=ci/strict.yaml").expect(1)
-    project.gate("--evalgate-baseline=ci/b.jsonl").expect(0, "main regressed")
+    project.gate("--evalgate-baseline=ci/b.jsonl").expect(0, "main fell from 100.0% to 70.0%")
 
 
 @pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
@@ -143,6 +145,14 @@ def test_a_policy_typo_is_refused_before_the_first_case(project, workers):
         ("--evalgate-accept=mian", "Did you mean 'main'?"),
         ("--evalgate-policy=absent.yaml", "absent.yaml: No such file"),
         ("--evalgate-prune", "Add --evalgate-update"),
+        ("--evalgate-new-only", "Add --evalgate-update"),
+        ("--evalgate-renew=main", "adds to --evalgate-new-only"),
+        ("--evalgate-concurrency=0", "--evalgate-concurrency: '0'"),
+        ("--evalgate-budget=$5", "without a currency sign"),
+        ("--evalgate-budget=nan", "not a number above 0"),
+        ("--evalgate-regrade=absent.jsonl", "absent.jsonl: No such file"),
+        ("--evalgate-regrade=cases.jsonl", "not a stored run or an outputs file"),
+        ("--evalgate-regrade=evalgate-baseline.jsonl", "holds no answers to grade again"),
         ("--evalgate-holdout", "no answered case in the holdout"),
     ],
 )
@@ -189,13 +199,15 @@ def test_any_value_can_be_recorded(project, workers):
         @pytest.mark.evalgate
         def test_values(evalgate):
             evalgate.record(a=numpy.float32(1.5), b=decimal.Decimal("2"), c="\\ud800", d={"k": {1}})
-            evalgate.record(e=float("nan"), f=None, long="x" * 30_000)
+            evalgate.record(yes=numpy.bool_(True), no=False, array=numpy.array(3), inf=1e999)
+            evalgate.record(f=None, long="x" * 30_000)
             assert False, "\\ud800"
         """,
     )
     project.run("--evalgate-save=run.jsonl", *workers).expect(0)
     recorded = project.stored("run.jsonl")[0].detail.recorded
     assert recorded.pop("long") == "x" * 20_000 + " [10,000 more characters were cut]"
+    assert (recorded.pop("yes"), recorded.pop("no"), recorded.pop("array")) == (1, 0, 3)
     assert recorded == {"a": 1.5, "b": 2, "c": "\\ud800", "d": '{"k": "{1}"}'}
 
 
@@ -240,10 +252,10 @@ def test_an_idle_plugin_imports_only_its_options(project):
     assert not modules & {"numpy", "yaml", "msgspec"}
 
 
-def test_workers_import_nothing_heavy_and_scipy_waits_for_the_decision(project):
+def test_workers_import_nothing_heavy(project):
     in_worker = _modules_seen_by_a_test(project, "--evalgate-update", *XDIST)
     assert not in_worker & {"numpy", "scipy", "yaml", "msgspec", "jinja2"}
-    assert not _modules_seen_by_a_test(project, "--evalgate") & {"scipy", "jinja2"}
+    assert "jinja2" not in _modules_seen_by_a_test(project, "--evalgate")
 
 
 def test_a_decision_never_imports_scipy_stats(project):

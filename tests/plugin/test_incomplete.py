@@ -12,10 +12,10 @@ def suite(project):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["-k", "other"], "NOT JUDGED: main is incomplete"),
+        (["-k", "other"], "NOT JUDGED: main"),
         (["-k", "nothing"], "No eval gave an answer"),
         (["-m", "not evalgate"], "No eval gave an answer"),
-        (["test_evals.py::test_answer[main-001]"], "main, other are incomplete"),
+        (["test_evals.py::test_answer[main-001]"], "main and other are incomplete"),
         (["--deselect=test_evals.py::test_answer[main-00"], "main is incomplete"),
         (["-p", "pytest-split", "--splits=2", "--group=1"], "other is incomplete"),
         (["--collect-only"], "No eval ran"),
@@ -71,6 +71,7 @@ def test_a_few_missing_cases_that_could_not_matter_are_reported_and_ship(suite):
 
 
 def test_only_gates_a_part_at_the_full_suites_levels(suite):
+    suite.write("gate.yaml", "overall: off")
     suite.script(fail=ids("main", 12))
     whole = suite.gate().category()
     suite.script(fail=ids("main", 12))
@@ -96,7 +97,7 @@ def test_last_failed_reruns_the_broken_cases_and_is_never_gated_or_recorded(proj
 def test_accept_lets_a_block_through_and_the_verdict_says_so(suite):
     suite.write("gate.yaml", "overall: {margin: 2%}")
     suite.script(fail=ids("main", 20))
-    outcome = suite.gate("--evalgate-accept=main").expect(0, "Accepted as intended: main (blocked)")
+    outcome = suite.gate("--evalgate-accept=main").expect(0, "Accepted as intended: main fell")
     assert "Accepted" in outcome.report["summary"]
     suite.gate("--evalgate-accept=other").expect(1)
 
@@ -104,7 +105,7 @@ def test_accept_lets_a_block_through_and_the_verdict_says_so(suite):
 def test_accept_lets_a_renamed_eval_through_but_not_a_run_without_answers(suite):
     suite.write("test_evals.py", EVALS.replace("test_answer", "test_renamed"))
     suite.gate("--evalgate-accept=main").expect(2, "other is incomplete")
-    suite.gate("--evalgate-accept=*").expect(0, "main (incomplete), other (incomplete)")
+    suite.gate("--evalgate-accept=*").expect(0, "Accepted as intended: main")
     suite.script({"*": "error"})
     suite.gate("--evalgate-accept=*").expect(2, "No eval gave an answer")
 

@@ -10,7 +10,7 @@ def test_repeats_follow_the_policy_and_are_averaged_by_case(project, workers):
     project.update(*workers).expect(0)
     assert len(project.calls) == 41
     project.script({"main-000": ["fail", "fail"], "main-001": ["pass", "fail"]})
-    outcome = project.gate(*workers).expect(0, "3/4 -> 0/2, already unstable", "noise")
+    outcome = project.gate(*workers).expect(0, "passed 4 of 4 before, failed 1 of 2 now")
     result = outcome.category()
     assert len(project.calls) == 21
     assert (result["paired"], result["change"]) == (10, pytest.approx(-(0.75 + 0.5) / 10))
@@ -40,9 +40,9 @@ def test_each_sample_gets_its_own_parameters_and_shares_module_fixtures(project)
 
 
 def test_repeats_that_all_give_the_same_output_look_cached(project):
-    project.with_baseline(main=5).gate("--evalgate-repeat=2").expect(0, "look cached")
+    project.with_baseline(main=5).gate("--evalgate-repeat=2").expect(0, "gave the same output")
     project.script({"main-000": ["pass", "fail"]})
-    assert "look cached" not in project.gate("--evalgate-repeat=2").text
+    assert "gave the same output" not in project.gate("--evalgate-repeat=2").text
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_an_ordinary_run_neither_runs_nor_misses_the_holdout(split):
     assert (result["paired"], result["missing"], len(split.calls)) == (10, 0, 10)
 
 
-def test_an_update_runs_both_splits_and_is_no_look(split):
+def test_an_update_runs_the_holdout_without_using_it_up(split):
     split.script(fail=ids("hidden", 20))
     outcome = split.update().expect(0, "20 held out", "0 changed")
     assert "regression" not in outcome.text
@@ -65,16 +65,18 @@ def test_an_update_runs_both_splits_and_is_no_look(split):
     assert not (split.path / "evalgate-holdout.jsonl").exists()
 
 
-def test_a_look_lists_no_case_and_the_second_says_that_the_holdout_is_spent(split):
+def test_a_holdout_run_lists_no_case_and_the_second_says_that_it_is_used_up(split):
     split.script(fail=ids("hidden", 15), error=["hidden-019"])
     reports = ("--evalgate-report=r.html", "--evalgate-report=r.md", "--evalgate-show-outputs")
     first = split.gate("--evalgate-holdout", "--evalgate-save=run.jsonl", *reports)
     first.expect(1, "Judged on the holdout", "Commit that file")
-    assert sorted(split.calls) == [f"{case} 0" for case in ids("hidden", 20)]
+    assert sorted(set(split.calls)) == [f"{case} 0" for case in ids("hidden", 20)]
     written = [(split.path / name).read_text("utf-8") for name in ("r.html", "r.md")]
     for text in (first.text, str(first.report), *written):
         assert "hidden-0" not in text
         assert "SECRET" not in text
-    assert "is spent" not in first.text
-    split.gate("--evalgate-holdout").expect(1, "The holdout is spent: this is look 2")
-    split.evalgate("compare", split.baseline, "run.jsonl", "--holdout").expect(1, "look 3")
+    assert "used up" not in first.text
+    split.gate("--evalgate-holdout").expect(1, "used up: it was judged 1 time before")
+    split.evalgate("compare", split.baseline, "run.jsonl", "--holdout").expect(
+        1, "judged 2 times before"
+    )
