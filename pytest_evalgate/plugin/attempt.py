@@ -1,6 +1,8 @@
 """One try at a sample: what each thing that a test can do counts as."""
 
 import inspect
+import os
+import re
 import traceback
 import unittest
 from dataclasses import dataclass, field
@@ -8,73 +10,107 @@ from typing import Literal
 
 import pytest
 
+from ..files.secrets import MASK, is_secret, masked
+from ..policy.model import Settings
+from ..runner.answers import NoStoredAnswer
 from ..runner.recorder import Recorder, kept_text
 
 Kind = Literal["pass", "skip", "error", "fail"]
 _PRECEDENCE: tuple[Kind, ...] = ("pass", "skip", "error", "fail")
 _LONGEST_MESSAGE = 2000
+_SHORTEST_PIECE_OF_SECRET = 10
+_SKIPS = (pytest.skip.Exception, pytest.xfail.Exception, unittest.SkipTest, NoStoredAnswer)
 NO_ASYNC_PLUGIN = "is async, and nothing ran it. Install pytest-asyncio or anyio, and mark it"
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
     recorder: Recorder
-    wrong_answer_types: list[str]
+    settings: Settings
     kind: Kind = "pass"
     message: str = ""
     error_types: list[str] = field(default_factory=list)
     fatal: str = ""  # completes "The eval X ..."
     duration: float | None = None  # None until the test has been called
     in_call: bool = False
+    reported: bool = False  # every plugin has had its say on the call
+    over: bool = False  # its teardown has begun
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether the gate will count it as a wrong answer, which nothing may try again."""
+        if self.kind == "error" and not self.fatal:
+            return self.settings.counts_as_wrong(tuple(self.error_types))
+        return self.kind == "fail"
 
     def note(self, kind: Kind, message: str, error_types: list[str] | None = None) -> None:
         """A sample passes only if all its parts do, and one wrong part settles it."""
         if _PRECEDENCE.index(kind) > _PRECEDENCE.index(self.kind):
             self.kind, self.error_types = kind, error_types or []
-            self.message = kept_text(message[:_LONGEST_MESSAGE])
+            self.message = kept_text(without_secrets(message)[:_LONGEST_MESSAGE])
+
+    def note_failure(self, message: str) -> None:
+        """A failed check is a wrong answer, unless it shows that the grader or the model failed."""
+        if names := self.recorder.not_numbers:
+            self.note("error", f"`{names[0]}` was recorded as NaN, and then: {message}", ["NaN"])
+        elif any(text.casefold() in message.casefold() for text in self.settings.error_messages):
+            self.note("error", message, ["ErrorMessage"])
+        else:
+            self.note("fail", message)
 
     def note_returned(self, value: object) -> None:
-        if type(value).__name__ not in ("bool", "bool_"):  # numpy's are no subclass
+        if not is_boolean(value):
             name = type(value).__name__
             self.note("error", f"it returned a {name}, which is no verdict; use assert", ["Return"])
         elif not value:
-            self.note("fail", "it returned False")
+            self.note_failure("it returned False")
 
-    def note_raised(self, error: BaseException, when: str) -> Kind:
+    def note_raised(self, error: BaseException, when: str) -> None:
         when = _unittest_phase(error) or when
-        if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception | unittest.SkipTest):
+        if isinstance(error, pytest.xfail.Exception) and error.__context__ and when == "call":
+            error = error.__context__  # a decorator caught this, and called it expected
+        if isinstance(error, _SKIPS):
             if when != "teardown":
                 self.note("skip", str(error))
-            return "skip"
-        if when == "call" and (wrong := self._wrong_answers(error)):
-            self.note("fail", _described(wrong[0]))
-            return "fail"
+            return
+        leaves = _leaves(error)
+        errors = [leaf for leaf in leaves if when != "call" or not _is_failed_check(leaf)]
+        if not errors:
+            for leaf in leaves:
+                self.note_failure(_described(leaf))
+            return
         if when == "teardown":
             self.fatal = f"failed in teardown with {type(error).__name__}. Fix the teardown"
         elif isinstance(error, pytest.FixtureLookupError):
             self.fatal = f"needs the fixture `{error.argname}`, which doesn't exist. Define it"
         elif _is_unrun_async(error):
             self.fatal = NO_ASYNC_PLUGIN
-        cause = next((leaf for leaf in _leaves(error) if not self._wrong_answers(leaf)), error)
+        cause = min(errors, key=lambda e: self.settings.counts_as_wrong(tuple(_type_names(e))))
         self.note("error", _described(cause), _type_names(cause))
-        return "error"
-
-    def _wrong_answers(self, error: BaseException) -> list[BaseException]:
-        """The error's leaves, if they are all wrong answers."""
-        leaves = _leaves(error)
-        return leaves if all(map(self._is_wrong_answer, leaves)) else []
-
-    def _is_wrong_answer(self, error: BaseException) -> bool:
-        if self.wrong_answer_types and set(_type_names(error)) & set(self.wrong_answer_types):
-            return True
-        if isinstance(error, pytest.fail.Exception):
-            return not (_is_timeout(error) or _is_unrun_async(error))
-        return isinstance(error, AssertionError)
 
 
 def is_verdict(value: object) -> bool:
     """pytest has its own complaint about a coroutine that nothing awaited."""
     return value is not None and not (inspect.isawaitable(value) or inspect.isasyncgen(value))
+
+
+def is_boolean(value: object) -> bool:
+    return type(value).__name__ in ("bool", "bool_")  # NumPy's are no subclass of `bool`
+
+
+def without_secrets(message: str) -> str:
+    """pytest shortens the values in an assertion's message, which can leave part of a secret."""
+    message, size = masked(message), _SHORTEST_PIECE_OF_SECRET
+    for secret in (value for name, value in os.environ.items() if is_secret(name, value)):
+        pieces = (secret[at : at + size] for at in range(len(secret) - size + 1))
+        if found := [re.escape(piece) for piece in pieces if piece in message]:
+            starts = [match.start() for match in re.finditer(f"(?={'|'.join(found)})", message)]
+            hidden = {place for start in starts for place in range(start, start + size)}
+            message = "".join(
+                letter if place not in hidden else "" if place - 1 in hidden else MASK
+                for place, letter in enumerate(message)
+            )
+    return message
 
 
 def _leaves(error: BaseException) -> list[BaseException]:
@@ -83,12 +119,15 @@ def _leaves(error: BaseException) -> list[BaseException]:
     return [leaf for part in error.exceptions for leaf in _leaves(part)]  # type: ignore[attr-defined]
 
 
+def _is_failed_check(error: BaseException) -> bool:
+    if isinstance(error, pytest.fail.Exception):
+        return not (_is_timeout(error) or _is_unrun_async(error))
+    return isinstance(error, AssertionError)
+
+
 def _is_timeout(error: BaseException) -> bool:
-    frames = traceback.walk_tb(error.__traceback__)
-    return isinstance(error, pytest.fail.Exception) and any(
-        frame.f_globals.get("__name__") == "pytest_timeout" and "timeout_" in frame.f_code.co_name
-        for frame, _ in frames
-    )
+    message = str(error) if isinstance(error, pytest.fail.Exception) else ""
+    return re.fullmatch(r"Timeout (\(>.+s\) from pytest-timeout\.|>.+s)", message) is not None
 
 
 def _is_unrun_async(error: BaseException) -> bool:

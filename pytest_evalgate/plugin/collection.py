@@ -1,30 +1,20 @@
 """Telling the coordinator which cases there are, and lining up the samples that it asks for."""
 
 from collections.abc import Generator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pytest
 
 from ..errors import InputError
+from ..policy.model import Settings
+from ..runner.messages import Case, ErrorSettings, Further, Link, Manifest, Schedule, Slot
 from .cases import BAD_CASE_FILE
 from .conflicts import refuse_markers
 from .fixture_groups import fixture_group
-from .garbage import long_lived
-from .identity import identify, ignored_parameters, marker_fields, refuse_duplicates
-from .link import Case, Link, Manifest, Schedule, Slot
-from .repeats import give_own_parameters, repeat_of
-
-
-class Task(NamedTuple):
-    """What an item is to the gate."""
-
-    slot: Slot
-    case: Case
-    input: str
-    wrong_answer_types: list[str]
-
-
-TASK = pytest.StashKey[Task]()
+from .identity import has_no_cases, identify, ignored_parameters, marker_fields, refuse_duplicates
+from .repeats import Repeater
+from .samples import TASK, Task
+from .uncollected import WholeFiles
 
 
 class _Eval(NamedTuple):
@@ -37,29 +27,27 @@ class _Eval(NamedTuple):
 def find_evals(items: Sequence[pytest.Item]) -> list[_Eval]:
     evals = []
     for item in items:
-        if (fields := marker_fields(item)) is not None and not _has_no_cases(item):
+        if (fields := marker_fields(item)) is not None and not has_no_cases(item):
             assert isinstance(item, pytest.Function)
             refuse_markers(item)
             evals.append(_Eval(item, *identify(item, fields), ignored_parameters(fields)))
     return evals
 
 
-def _has_no_cases(item: pytest.Item) -> bool:
-    """pytest makes one placeholder item for an empty list of parameters."""
-    params = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    return any(type(value).__name__ == "NotSetType" for value in params)
-
-
 class Collection:
-    def __init__(self, link: Link) -> None:
-        self.link = link
-        self.deselected: list[pytest.Item] = []
+    def __init__(self, link: Link, whole_files: WholeFiles) -> None:
+        self.link, self._whole_files = link, whole_files
+        self.evals: list[_Eval] = []
+        self.concurrency = 1
+        self._collected: list[pytest.Item] = []
+        self._repeaters: list[Repeater] = []
+        self._settings: dict[str, Settings] = {}
         self.manifest = Manifest(
             selected=[], deselected=[], fixture_groups=[], refusal="", collection_failed=False
         )
 
-    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
-        self.deselected += items
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.append(item)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -75,7 +63,6 @@ class Collection:
         self._line_up(config, items)
         return result
 
-    @long_lived()
     def _line_up(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         evals = []
         try:
@@ -83,39 +70,55 @@ class Collection:
             self.manifest["selected"] = [found.case for found in evals]
             if config.option.evalgate_early_stop:
                 self.manifest["fixture_groups"] = [fixture_group(found.item) for found in evals]
-            others = list(set(self.deselected).difference(items))
+            others = list(set(self._collected).difference(items))
             self.manifest["deselected"] = sorted(found.case for found in find_evals(others))
             refuse_duplicates(self.manifest["selected"] + self.manifest["deselected"])
         except InputError as error:
             self.manifest["refusal"] = str(error)
+        self.manifest["whole_files"] = self._whole_files.names()
         schedule: Schedule | None = self.link("plan", self.manifest)
         if schedule is None:
             items.clear()
         else:
-            _apply(schedule, evals, config, items)
+            self.evals = evals
+            self._apply(schedule, config, items)
+
+    def _apply(self, schedule: Schedule, config: pytest.Config, items: list[pytest.Item]) -> None:
+        self.concurrency = schedule["concurrency"]
+        self._settings = {name: _settings(of) for name, of in schedule["error_settings"].items()}
+        self._repeaters = [Repeater(found.item, found.ignored) for found in self.evals]
+        samples: dict[pytest.Item, list[pytest.Item]] = {found.item: [] for found in self.evals}
+        scheduled: dict[Slot, pytest.Item] = {}
+        slots = list(map(Slot._make, schedule["slots"]))
+        for case in {slot.case for slot in slots if slot.sample}:
+            self._repeaters[case].give_own_parameters(self.evals[case].item)
+        for slot in sorted(slots):
+            original = self.evals[slot.case].item
+            item = self._repeaters[slot.case].repeat(slot.sample) if samples[original] else original
+            item.stash[TASK] = self._task(slot)
+            samples[original].append(item)
+            scheduled[slot] = item
+        if unwanted := [item for item, taken in samples.items() if not taken]:
+            config.hook.pytest_deselected(items=unwanted)
+        if config.option.evalgate_early_stop:
+            ordinary = [item for item in items if item not in samples]
+            items[:] = [*ordinary, *map(scheduled.__getitem__, slots)]
+        else:
+            items[:] = [sample for item in items for sample in samples.get(item, [item])]
+
+    def further_item(self, further: Further, after: pytest.Item) -> pytest.Function:
+        """The item for a retest, or for a retry of the item that has just finished."""
+        slot = Slot(further.case, further.sample)
+        is_retry = slot == after.stash[TASK].slot
+        item = self._repeaters[slot.case].repeat(slot.sample, after.nodeid if is_retry else "")
+        item.stash[TASK] = self._task(slot, "retry" if is_retry else "retest")
+        return item
+
+    def _task(self, slot: Slot, further: str = "") -> Task:
+        _, case, text, _ = self.evals[slot.case]
+        return Task(slot, case, text, self._settings.get(case.category, Settings()), further)
 
 
-def _apply(
-    schedule: Schedule, evals: list[_Eval], config: pytest.Config, items: list[pytest.Item]
-) -> None:
-    samples: dict[pytest.Item, list[pytest.Item]] = {found.item: [] for found in evals}
-    repeated = {case for case, sample in schedule["slots"] if sample}
-    scheduled: dict[Slot, pytest.Item] = {}
-    slots = list(map(Slot._make, schedule["slots"]))
-    for slot in sorted(slots):
-        original, case, text, ignored = evals[slot.case]
-        item = repeat_of(original, slot.sample) if samples[original] else original
-        if slot.case in repeated:
-            give_own_parameters(item, shared=ignored)
-        item.stash[TASK] = Task(slot, case, text, schedule["wrong_answer_types"][case.category])
-        samples[original].append(item)
-        scheduled[slot] = item
-    if unwanted := [item for item, taken in samples.items() if not taken]:
-        config.hook.pytest_deselected(items=unwanted)
-    if config.option.evalgate_early_stop:
-        items[:] = [
-            *(item for item in items if item not in samples),
-            *map(scheduled.__getitem__, slots),
-        ]
-    else:
-        items[:] = [sample for item in items for sample in samples.get(item, [item])]
+def _settings(sent: ErrorSettings) -> Settings:
+    errors: Any = tuple(sent["errors"]) if isinstance(sent["errors"], list) else sent["errors"]
+    return Settings(errors=errors, error_messages=tuple(sent["error_messages"]))

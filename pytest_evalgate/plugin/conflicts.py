@@ -25,6 +25,8 @@ def refuse_options(config: pytest.Config) -> None:
     reasons = {
         "--lf picks cases by their last outcome, so it is never gated or recorded. "
         "To debug broken cases, run pytest --lf without the --evalgate options": option("lf"),
+        "--pdb stops at failures, and under the gate a wrong answer is no failure. To debug a "
+        "case, run pytest --pdb without the --evalgate options": option("usepdb"),
         "--dist each runs every case on every worker. Use --dist load, with --evalgate-repeat "
         "for repeats": option("dist") == "each",
         "python -O removes assert statements, so a wrong answer could pass. "

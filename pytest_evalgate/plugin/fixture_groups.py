@@ -2,16 +2,18 @@
 
 import pytest
 
+from . import private
+
 _KEPT_BY_NEIGHBOURS = ("class", "module", "package")
 
 
 def fixture_group(item: pytest.Function) -> str:
     """Empty for an item that shares nothing but plain session fixtures."""
-    info = item._fixtureinfo
-    fixtures = {name: defined[-1] for name, defined in info.name2fixturedefs.items() if defined}
+    fixtures = {fixture.argname: fixture for fixture in private.fixtures_of(item)}
     scopes = {fixture.scope for fixture in fixtures.values()}
     # With `request`, any fixture may be asked for once the test is running.
-    needs = (info.argnames, *(f.argnames for name, f in fixtures.items() if name != "evalgate"))
+    needs = [f.argnames for name, f in fixtures.items() if name != "evalgate"]
+    needs.append(tuple(private.argument_names(item)))
     owner: pytest.Collector | None = None
     if any("request" in names for names in needs) or not scopes.isdisjoint(_KEPT_BY_NEIGHBOURS):
         owner = item.getparent(pytest.Class) or item.getparent(pytest.Module)

@@ -1,23 +1,24 @@
 """Watching an eval run, and turning a wrong answer from a failure into data."""
 
-import functools
 import inspect
-import threading
 import unittest
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import pytest
 
-from ..files.names import HOLDOUT
-from ..runner.recorder import RECORDER, Recorder, kept_text
-from .attempt import NO_ASYNC_PLUGIN, Attempt, is_verdict
-from .collection import TASK, Task
-from .link import NOT_NEEDED, Link, Observed
+from ..files.secrets import masked
+from ..runner.answers import NoStoredAnswer
+from ..runner.messages import NOT_NEEDED
+from . import private
+from .attempt import NO_ASYNC_PLUGIN, Attempt, without_secrets
+from .hidden_failures import running, watched
+from .samples import SAMPLE, RunningSample
 
 # Every report of an eval has this attribute: one of `STATUSES`, or "" to keep pytest's own.
 STATUS = "evalgate_status"
+# The reports of a retry or a retest say which it is in this attribute.
+FURTHER = "evalgate_further"
 STATUSES = {
     "wrong": ("wrong", "w", ("WRONG", {"yellow": True})),
     "errored": ("errored", "e", ("ERRORED", {"yellow": True})),
@@ -25,116 +26,186 @@ STATUSES = {
     "not needed": ("not needed", "-", "NOT NEEDED"),
     "part": ("", "", ""),  # a subtest, which its parent reports for
 }
-_ATTEMPT = pytest.StashKey[Attempt]()
+_INTERRUPTIONS = (KeyboardInterrupt, pytest.exit.Exception)
+_Hook = Generator[None, object, object]
 
 
 class Observation:
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    """Register this last. Its wrappers then enclose those of every plugin and conftest.py."""
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtestloop(self) -> Generator[None, object, object]:
-        try:
-            return (yield)
-        except pytest.exit.Exception as stop:
-            stop.returncode = None  # an interruption, whatever code it asks for
-            raise
+    def __init__(self) -> None:
+        self.reporting: RunningSample | None = None  # the sample whose reports are being logged
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
-        if task := item.stash.get(TASK, None):
-            item.stash[RECORDER] = recorder = Recorder(task.slot.sample)
-            item.stash[_ATTEMPT] = Attempt(recorder, task.wrong_answer_types)
-        return (yield)
-
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
-        if (attempt := item.stash.get(_ATTEMPT, None)) is None:
+    def pytest_runtest_setup(self, item: pytest.Item) -> _Hook:
+        if (sample := item.stash.get(SAMPLE, None)) is None:
             return (yield)
-        assert isinstance(item, pytest.Function)
-        with _watching_threads(attempt), _watching_return(item, attempt):
-            attempt.in_call = True
-            try:
-                return (yield)
-            finally:
-                attempt.in_call = False
+        if sample.attempt.over:
+            sample.try_again()
+        private.describe_failures(item, lambda traceback: _failure_text(sample, traceback))
+        with _noting(sample.attempt, "setup"):
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> _Hook:
+        """A wrong answer is taken out of the call, so that no plugin can retry it into a pass."""
+        if (sample := item.stash.get(SAMPLE, None)) is None:
+            return (yield)
+        attempt = sample.attempt
+        try:
+            with _noting(attempt, "call"), _watching(sample.item, attempt):
+                yield
+        except _INTERRUPTIONS:
+            raise
+        except NoStoredAnswer as absent:
+            pytest.skip(str(absent))
+        except BaseException:
+            if not attempt.is_wrong:
+                raise
+        for pending in private.unittest_exceptions(item):
+            attempt.note_raised(pending.value, "call")
+        if attempt.is_wrong:
+            private.unittest_exceptions(item).clear()
+        elif attempt.kind == "error" and not private.unittest_exceptions(item):
+            raise RuntimeError(attempt.message)  # retry plugins act only on an exception
+        return None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> _Hook:
+        if (sample := item.stash.get(SAMPLE, None)) is None:
+            return (yield)
+        sample.attempt.over = True
+        with _noting(sample.attempt, "teardown"):
+            return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        if (attempt := item.stash.get(_ATTEMPT, None)) is None:
+        if (sample := item.stash.get(SAMPLE, None)) is None:
             return (yield)
-        raised = _note_exception(item, call, attempt)
+        self.reporting = sample
+        if call.when == "call":
+            private.expect_no_failure(item)
+        first, raised = sample.attempt, call.excinfo
+        if raised and first.in_call:
+            first.note_raised(raised.value, "call")
+            call.excinfo = None
+        unraised = not raised and not private.unittest_exceptions(item)
         report = yield
-        task = item.stash[TASK]
+        attempt = sample.attempt  # pytest-retry makes its further tries inside this hook
+        if attempt is first and call.excinfo and call.excinfo is not raised and not unraised:
+            attempt.note_raised(call.excinfo.value, call.when)
+        elif unraised:
+            _note_report(sample, report)
+        report.sections = [] if sample.held_out else [(t, masked(s)) for t, s in report.sections]
         setattr(report, STATUS, "")
-        if call.when == "teardown":
-            self.link("record", _observed(task, attempt))
-            del item.stash[_ATTEMPT], item.stash[RECORDER]
-        elif attempt.in_call:
+        if sample.task.further:
+            setattr(report, FURTHER, sample.task.further)
+        if attempt.in_call:
             setattr(report, STATUS, "part")
-            if raised:
+            if raised or report.failed:
                 _soften(report, "a subtest did not pass")
-        elif call.when == "call" or raised:
-            attempt.duration = call.duration
-            _label(report, task, attempt)
+        elif call.when == "teardown":
+            if report.failed:
+                _fail_or_soften(report, attempt)
+        elif call.when == "call" or not report.passed:
+            if attempt.duration is None:
+                attempt.duration = report.duration
+            report.duration = attempt.duration
+            _label(report, sample)
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
+        sample = self.reporting
+        if sample is None or report.nodeid != sample.item.nodeid:
+            return (yield)
         # Only now, so that a plugin that retries failures has had its turn at an error.
         if report.failed and getattr(report, STATUS, "") == "errored":
             _soften(report, f"error: {report.longreprtext}")
-        return (yield)
+        elif not hasattr(report, STATUS) and sample.attempt.kind == "pass":
+            # pytest-retry is about to try again after a failure that only the report shows.
+            sample.attempt.note_failure(_report_message(report))
+        had_failed = report.failed
+        yield
+        if report.failed and not had_failed:
+            _note_report(sample, report)
+        sample.attempt.reported |= report.when == "call" and not sample.attempt.in_call
 
 
-def _note_exception(item: pytest.Item, call: pytest.CallInfo[None], attempt: Attempt) -> bool:
-    """A wrong answer is taken out of the call, so that no plugin can retry it into a pass."""
-    pending = getattr(item, "_excinfo", None)  # where pytest keeps a unittest test's exceptions
-    if (excinfo := pending[0] if pending else call.excinfo) is None:
-        return False
-    kind = attempt.note_raised(excinfo.value, call.when)
-    if kind == "fail":
-        call.excinfo = None
-        if pending:
-            pending.pop(0)
-    elif kind == "error" and not attempt.fatal:
-        # Formatting a traceback costs more than running a test. A rerun outside the gate has it.
-        def brief(*_: object, **__: object) -> str:
-            del item.repr_failure, item._repr_failure_py
-            return attempt.message
-
-        item.repr_failure = item._repr_failure_py = brief  # type: ignore[method-assign,assignment]
-    return True
+@contextmanager
+def _noting(attempt: Attempt, when: str) -> Iterator[None]:
+    try:
+        yield
+    except _INTERRUPTIONS:
+        raise
+    except BaseException as error:
+        attempt.note_raised(error, when)
+        raise
 
 
-def _label(report: pytest.TestReport, task: Task, attempt: Attempt) -> None:
-    held_out = task.case.split == HOLDOUT
-    if held_out:
-        report.sections = []
+def _note_report(sample: RunningSample, report: pytest.TestReport) -> None:
+    """Nothing was raised, but a plugin or a hook may have changed the report."""
+    attempt = sample.attempt
+    if report.skipped and report.when != "teardown":
+        attempt.note("skip", getattr(report, "wasxfail", "") or "a plugin skipped it")
+    elif not report.failed:
+        return
+    elif report.when == "setup":
+        attempt.note("error", _report_message(report), ["SetupFailed"])
+    elif report.when == "call" or sample.has_retry_plugin:
+        # pytest-retry makes no report of a later try, whose failed checks then show in teardown.
+        attempt.note_failure(_report_message(report))
+    else:
+        attempt.note("error", _report_message(report), ["TeardownFailed"])
+        attempt.fatal = "was failed in teardown by a plugin or a hook. Fix the teardown"
+
+
+def _report_message(report: pytest.TestReport) -> str:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return (crash.message if crash else report.longreprtext) or "a plugin or a hook failed it"
+
+
+def _failure_text(sample: RunningSample, traceback: Callable[[], object]) -> str:
+    """Formatting a traceback costs more than running a test. A rerun outside the gate has it."""
+    attempt = sample.attempt
+    if sample.held_out:
+        return attempt.error_types[0] if attempt.error_types else "held out"
+    return without_secrets(str(traceback())) if attempt.fatal else attempt.message
+
+
+def _label(report: pytest.TestReport, sample: RunningSample) -> None:
+    attempt = sample.attempt
     if attempt.fatal:
         if not report.failed:
             report.outcome, report.longrepr = "failed", f"This eval {attempt.fatal}."
-    elif attempt.kind == "error":
+    elif attempt.kind == "error" and not attempt.is_wrong:
         setattr(report, STATUS, "errored")
-        report.outcome = "failed"
-        report.longrepr = attempt.error_types[0] if held_out else attempt.message
+        report.outcome, report.longrepr = "failed", _failure_text(sample, str)
         vars(report).pop("wasxfail", None)
     elif attempt.kind == "skip":
         if attempt.message == NOT_NEEDED:
             setattr(report, STATUS, "not needed")
-        elif not report.skipped:
+        elif isinstance(report.longrepr, tuple):
+            path, line, reason = report.longrepr
+            report.longrepr = path, line, masked(reason)
+        else:
             _soften(report, attempt.message)
-    elif held_out:  # even the count of passes would be a look
+    elif sample.held_out:  # even the count of passes would use the holdout up
         setattr(report, STATUS, "held out")
         _soften(report, "held out")
-    elif attempt.kind == "fail":
+    elif attempt.is_wrong:
         setattr(report, STATUS, "wrong")
         _soften(report, f"wrong answer: {attempt.message}")
-    else:  # whatever an xfail marker expected
+
+
+def _fail_or_soften(report: pytest.TestReport, attempt: Attempt) -> None:
+    """A failed teardown is fatal, unless it only shows the checks that failed in the call."""
+    if attempt.fatal:
+        report.longrepr = without_secrets(report.longreprtext)
+    else:
         report.outcome, report.longrepr = "passed", None
-        vars(report).pop("wasxfail", None)
 
 
 def _soften(report: pytest.TestReport, reason: str) -> None:
@@ -144,71 +215,24 @@ def _soften(report: pytest.TestReport, reason: str) -> None:
     report.wasxfail = first_line if first_line.isprintable() else ascii(first_line)[1:-1]
 
 
-def _observed(task: Task, attempt: Attempt) -> Observed:
-    if attempt.duration is None:
-        attempt.note("skip", "the test was not called")
-    recorded = dict(attempt.recorder.values)
-    detail: dict[str, Any] = {"duration": round(attempt.duration or 0.0, 6)}
-    detail["error_types"] = attempt.error_types
-    if task.case.split == HOLDOUT:
-        detail["recorded"] = {k: v for k, v in recorded.items() if not isinstance(v, str)}
-    else:
-        detail["input"] = kept_text(recorded.pop("input", task.input))
-        detail |= {"message": attempt.message, "recorded": recorded}
-    return Observed(slot=task.slot, outcome=attempt.kind, fatal=attempt.fatal, detail=detail)
-
-
 @contextmanager
-def _watching_threads(attempt: Attempt) -> Iterator[None]:
-    """pytest only warns of an assertion that fails in a thread."""
-
-    def note(arguments: threading.ExceptHookArgs) -> None:
-        if arguments.exc_value is not None and not isinstance(arguments.exc_value, SystemExit):
-            attempt.note_raised(arguments.exc_value, "call")
-
-    previous, threading.excepthook = threading.excepthook, note
-    try:
-        yield
-    finally:
-        threading.excepthook = previous
-
-
-@contextmanager
-def _watching_return(item: pytest.Function, attempt: Attempt) -> Iterator[None]:
-    """pytest passes a test that returns False, and unittest an async one that it never awaited."""
+def _watching(item: pytest.Function, attempt: Attempt) -> Iterator[None]:
     test = item.obj
-    if hasattr(test, "hypothesis") or inspect.isasyncgenfunction(test):
+    with pytest.MonkeyPatch.context() as patch, running(attempt):
+        patch.setattr(attempt, "in_call", True)
+        if not hasattr(test, "hypothesis") and not inspect.isasyncgenfunction(test):
+            patch.setattr(item, "obj", watched(test, attempt))
+        if isinstance(item.instance, unittest.TestCase):
+            _watch_unittest(item, attempt, patch)
         yield
-        return
-    started: list[bool] = []
-    item.obj = watched = _watched(test, attempt, started)
-    # unittest looks an async test up on the instance.
-    by_name = isinstance(item.instance, unittest.TestCase) and inspect.iscoroutinefunction(test)
-    if by_name:
-        setattr(item.instance, item.name, watched)
-    try:
-        yield
-        if by_name and not started and not getattr(item, "_excinfo", None):
+
+
+def _watch_unittest(item: pytest.Function, attempt: Attempt, patch: pytest.MonkeyPatch) -> None:
+    # The item is unittest's result object. What a decorator expects doesn't change the answer.
+    patch.setitem(vars(item), "addExpectedFailure", lambda *given: item.addFailure(*given[:2]))  # type: ignore[attr-defined]
+    patch.setitem(vars(item), "addUnexpectedSuccess", lambda *_: None)
+    if inspect.iscoroutinefunction(item.obj):
+        setattr(item.instance, item.name, item.obj)  # unittest looks an async test up by name
+        if not private.awaits_tests(item.instance):
             attempt.fatal = NO_ASYNC_PLUGIN
             attempt.note("error", "it was never awaited", ["NeverAwaited"])
-    finally:
-        item.obj = test
-
-
-def _watched(test: Callable[..., Any], attempt: Attempt, started: list[bool]) -> Callable[..., Any]:
-    def judged(value: object) -> object:
-        if not is_verdict(value):
-            return value
-        attempt.note_returned(value)
-        return None
-
-    def plain(*arguments: object, **keywords: object) -> object:
-        __tracebackhide__ = True
-        return judged(test(*arguments, **keywords))
-
-    async def awaited(*arguments: object, **keywords: object) -> object:
-        __tracebackhide__ = True
-        started.append(True)
-        return judged(await test(*arguments, **keywords))
-
-    return functools.wraps(test)(awaited if inspect.iscoroutinefunction(test) else plain)

@@ -49,7 +49,7 @@ def test_a_coverage_threshold_still_fails_the_run(suite):
 @pytest.mark.parametrize("retrier", RETRIERS)
 def test_a_wrong_answer_is_never_retried_into_a_pass(suite, retrier):
     suite.script({case: {"tries": ["fail", "pass"]} for case in ids("main", 15)})
-    assert suite.gate(*RETRIERS[retrier]).expect(1, "fell 75.0 points").category()["broken"] == 15
+    assert suite.gate(*RETRIERS[retrier]).expect(1, "100.0% to 25.0%").category()["broken"] == 15
     assert len(suite.calls) == 20
 
 
@@ -73,7 +73,7 @@ def test_the_first_answer_stands_when_flaky_asks_for_several_passes(suite):
 def test_an_error_that_the_policy_calls_wrong_is_not_retried(suite):
     suite.write("gate.yaml", "defaults: {errors: [RateLimitError]}")
     suite.script({"*": {"tries": ["error", "pass"]}})
-    suite.gate(*RETRIERS["rerunfailures"]).expect(1, "fell 100.0 points")
+    suite.gate(*RETRIERS["rerunfailures"]).expect(1, "100.0% to 0.0%")
 
 
 def test_pytest_repeats_runs_are_repeats_not_new_cases(suite):

@@ -81,8 +81,8 @@ def test_the_exit_code_and_message_when_every_case_does_it(healthy, event):
     body, outcome = BODIES[event]
     healthy.write("test_it.py", twenty(body))
     expected = {
-        "pass": (0, "No block"),
-        "fail": (1, "BLOCKED: main fell 100.0 points"),
+        "pass": (0, "Not blocked"),
+        "fail": (1, "BLOCKED: main fell from 100.0% to 0.0%"),
         "error": (2, "20 samples missing in main"),
         "skip": (2, "skipped (later)"),
     }
@@ -144,7 +144,7 @@ def test_an_assertion_in_unittests_setup_is_an_error(project):
 def test_an_xfail_marker_hides_nothing(healthy, strict):
     marker = f"@pytest.mark.xfail(strict={strict})"
     healthy.write("test_it.py", twenty("assert n >= 15", above=marker))
-    assert healthy.gate().expect(1, "fell 75.0 points").report["failed_tests"] == 0
+    assert healthy.gate().expect(1, "100.0% to 25.0%").report["failed_tests"] == 0
 
 
 def test_python_O_is_refused(healthy, monkeypatch):
@@ -154,7 +154,7 @@ def test_python_O_is_refused(healthy, monkeypatch):
 
 def test_errors_are_grouped_by_cause_and_cannot_raise_the_pass_rate(project):
     project.with_baseline(main=400).script(error=ids("main", 30))
-    outcome = project.gate().expect(2, "30 missing samples could change", "429 slow down")
+    outcome = project.gate().expect(2, "30 errored", "429 slow down")
     assert outcome.category()["missing_by_cause"] == [
         {"kind": "error", "cause": "RateLimitError", "samples": 30}
     ]

@@ -1,0 +1,184 @@
+"""Many calls at once, while pytest still sees one test at a time.
+
+A sample is set up by pytest as usual, put aside, and called in a thread or a task. When the call
+ends, the sample is brought back and goes through pytest's call and teardown, where the call's
+result is only replayed. So reports, hooks and fixtures all stay on the main thread.
+"""
+
+import contextvars
+import functools
+import sys
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from ..runner.in_flight import Call, InFlight, TimedOut
+from . import private
+from .collection import Collection
+from .hidden_failures import watched
+from .samples import TASK, RunningSample
+from .shared_loop import SharedLoop
+from .sharing import Sharing
+
+# What the call that is running in this context has printed: the stream's name, and the text.
+_PRINTED: contextvars.ContextVar[list[tuple[str, str]]] = contextvars.ContextVar("evalgate_printed")
+
+
+@dataclass
+class _Started:
+    sample: RunningSample
+    setup: pytest.CallInfo[None]
+    call: Call | None = None  # there is none if the set-up failed or skipped
+    printed: list[tuple[str, str]] = field(default_factory=list)
+    hand_over_soft_assertions: Callable[[], None] = lambda: None
+
+
+class CallingAhead:
+    """Its length is the number of calls in flight."""
+
+    def __init__(
+        self,
+        session: pytest.Session,
+        collection: Collection,
+        scopes: private.Scopes,
+        cleanups: ExitStack,
+    ) -> None:
+        config = session.config
+        self.sharing = Sharing(config)
+        self._config, self._scopes = config, scopes
+        self._pool = InFlight()
+        self._started: dict[pytest.Item, _Started] = {}
+        self._by_call: dict[Call, _Started] = {}
+        config.add_cleanup(self._pool.close)
+        cleanups.enter_context(private.as_in_a_test(collection.evals[0].item))
+        _keep_prints_apart(config, cleanups.enter_context(pytest.MonkeyPatch.context()))
+        config.pluginmanager.register(SharedLoop(self._pool.loop, session.items))
+        config.pluginmanager.register(self)
+
+    def __len__(self) -> int:
+        return len(self._pool)
+
+    def may_join(self, item: pytest.Item) -> bool:
+        """Whether the item can start while other calls are in flight."""
+        if TASK not in item.stash:
+            return False
+        assert isinstance(item, pytest.Function)
+        return not self.sharing.why_alone(item) and not self.sharing.clashes(item)
+
+    def start(self, sample: RunningSample) -> bool:
+        """Whether its call is now in flight. If not, pytest must run it next."""
+        item = sample.item
+        self.sharing.note(item)
+        sample.ran_alone = self.sharing.why_alone(item)
+        if sample.ran_alone:
+            return False
+        self._scopes.switch_to(item)
+        timeout = private.timeout_of(item)
+        with _timing_setup(item, timeout):
+            setup = pytest.CallInfo.from_call(
+                lambda: item.ihook.pytest_runtest_setup(item=item),
+                "setup",
+                reraise=(KeyboardInterrupt, pytest.exit.Exception),
+            )
+        self._started[item] = started = _Started(sample, setup)
+        if setup.excinfo:
+            return False
+        arguments = {name: item.funcargs[name] for name in private.argument_names(item)}
+        call = Call(functools.partial(watched(item.obj, sample.attempt), **arguments))
+        call.limit = timeout.timeout if timeout else None
+        call.context.run(_PRINTED.set, started.printed)
+        started.hand_over_soft_assertions = call.context.run(private.own_soft_assertions)
+        started.call, self._by_call[call] = call, started
+        self._pool.start(call)
+        return True
+
+    def finished(self, wait: float | None) -> RunningSample | None:
+        """The next sample whose call ends within `wait` seconds, for pytest to run."""
+        private.keep_explaining(self._config)
+        call = self._pool.finished(wait)
+        return self._by_call.pop(call).sample if call else None
+
+    def forget(self, sample: RunningSample) -> None:
+        self._started.pop(sample.item, None)
+
+    def abandon(self) -> tuple[list[RunningSample], list[RunningSample]]:
+        """Stop all calls. Returns the samples that have an unrecorded answer, and the others."""
+        for call in self._pool.abandon():
+            del self._by_call[call]
+        answered, others = [], []
+        for started in self._started.values():
+            ended = started.call is not None and started.call not in self._by_call
+            answered.append(started.sample) if ended else others.append(started.sample)
+        return answered, others
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
+        """pytest's own steps, with the set-up already done."""
+        if (started := self._started.get(item)) is None:
+            return None
+        if started.call:
+            vars(item)["runtest"] = functools.partial(_replay, started)
+        if started.sample.has_retry_plugin:
+            return None  # the plugin must take the steps, and its set-up finds everything ready
+        hooks = item.ihook
+        hooks.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        report = hooks.pytest_runtest_makereport(item=item, call=started.setup)
+        hooks.pytest_runtest_logreport(report=report)
+        if report.passed:
+            private.call_and_report(item, "call")
+        private.call_and_report(item, "teardown", nextitem=nextitem)
+        hooks.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        private.release_fixtures(item)
+        return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if item in self._started:  # what pytest caught meanwhile was logged by other calls
+            report.sections = [part for part in report.sections if " log " not in part[0]]
+        return report
+
+
+def _replay(started: _Started) -> None:
+    __tracebackhide__ = True
+    sample, call = started.sample, started.call
+    assert call is not None
+    del vars(sample.item)["runtest"]  # a plugin's further try is a real call
+    sample.attempt.duration = call.duration
+    started.hand_over_soft_assertions()
+    for stream, text in started.printed:
+        getattr(sys, stream).write(text)
+    if isinstance(call.error, TimedOut):
+        pytest.fail(f"Timeout (>{call.limit}s) from pytest-timeout.")
+    if call.error:
+        raise call.error
+
+
+@contextmanager
+def _timing_setup(item: pytest.Item, timeout: Any) -> Iterator[None]:
+    if timeout is None or timeout.func_only:
+        yield
+        return
+    item.ihook.pytest_timeout_set_timer(item=item, settings=timeout)
+    try:
+        yield
+    finally:
+        item.ihook.pytest_timeout_cancel_timer(item=item)
+
+
+def _keep_prints_apart(config: pytest.Config, patch: pytest.MonkeyPatch) -> None:
+    """pytest would show a call's output at once, or give it to whichever test it is reporting."""
+
+    def write(name: str, usual: Callable[[str], int], text: str) -> int:
+        if (printed := _PRINTED.get(None)) is None:
+            return usual(text)
+        printed.append((name, text))
+        return len(text)
+
+    for name, stream in private.captured_streams(config):
+        patch.setitem(vars(stream), "write", functools.partial(write, name, stream.write))

@@ -1,0 +1,242 @@
+"""Running the items: when each sample starts, and the retries and retests that follow it."""
+
+import heapq
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from ..runner.messages import RUN_ENDED, Further, Link, Permit
+from . import private
+from .collection import Collection
+from .hidden_failures import watch_threads
+from .observation import STATUS, Observation
+from .private import Node
+from .samples import SAMPLE, TASK, RunningSample
+
+if TYPE_CHECKING:
+    from .calling_ahead import CallingAhead
+
+_Hook = Generator[None, object, object]
+
+
+class Dispatch:
+    """Stands between pytest's or xdist's loop over the items and the hook that runs one."""
+
+    def __init__(self, link: Link, collection: Collection) -> None:
+        self.link, self.collection = link, collection
+
+    @pytest.hookimpl(wrapper=True, specname="pytest_runtestloop")
+    def pytest_runtestloop_ignoring_exit_codes(self) -> _Hook:
+        try:
+            return (yield)
+        except pytest.exit.Exception as stop:
+            stop.returncode = None  # it is an interruption, whatever code it asks for
+            raise
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> _Hook:
+        if not self.collection.evals:
+            return (yield)
+        hooks = session.config.hook
+        with ExitStack() as cleanups:
+            patch = cleanups.enter_context(pytest.MonkeyPatch.context())
+            watch_threads(patch)
+            queue = SampleQueue(session, self.link, self.collection, cleanups)
+            session.config.pluginmanager.register(queue)
+            session.config.pluginmanager.register(Observation())
+            instead = _Intercepted(hooks.pytest_runtest_protocol, queue.accept)
+            patch.setattr(hooks, "pytest_runtest_protocol", instead)
+            cleanups.callback(queue.abandon)
+            return (yield)
+
+
+class _Intercepted:
+    """A hook whose calls go elsewhere. Plugins can still be registered with it."""
+
+    def __init__(self, hook: object, instead: Callable[..., None]) -> None:
+        self._hook, self._instead = hook, instead
+
+    def __call__(self, **arguments: object) -> None:
+        self._instead(**arguments)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._hook, name)
+
+
+class SampleQueue:
+    def __init__(
+        self, session: pytest.Session, link: Link, collection: Collection, cleanups: ExitStack
+    ) -> None:
+        self.session, self.link, self.collection = session, link, collection
+        self.scopes = private.Scopes(session)
+        self._protocol = session.config.hook.pytest_runtest_protocol
+        self._worker = private.xdist_worker(session.config)
+        self._further: list[tuple[float, int, pytest.Function]] = []  # a heap, by starting time
+        self._ticket = itertools.count()
+        self._needed: Counter[Node] = Counter()  # by the samples that are in flight or waiting
+        self._next: pytest.Item | None = None
+        self._latest: RunningSample | None = None
+        self._ahead: CallingAhead | None = None
+        if collection.concurrency > 1 and not session.config.getoption("setuponly", False):
+            from . import calling_ahead
+
+            self._ahead = calling_ahead.CallingAhead(session, collection, self.scopes, cleanups)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if (sample := item.stash.get(SAMPLE, None)) and sample.permit["skip"]:
+            pytest.skip(sample.permit["skip"])
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> _Hook:
+        """Wider fixtures are closed later, once it is known that no further sample needs them."""
+        if SAMPLE not in item.stash:
+            return (yield)
+        with self.scopes.sparing_parents(item):
+            return (yield)
+
+    def accept(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        """Run the item, or start it and return while there is room for more."""
+        self._next = item
+        self._advance(wait=False)
+        while self._is_full():
+            self._advance(wait=True)
+        if self._must_wait_for_all(item):
+            self._drain()
+        self._next = nextitem
+        self._take(item)
+        if nextitem is None or self._ahead is None or self._stopping():
+            self._drain()
+        self._close_unneeded()
+
+    def abandon(self) -> None:
+        """After Ctrl-C or the like, keep the answers that have arrived and drop the rest."""
+        if self._ahead is None:
+            return
+        self._further.clear()
+        answered, unanswered = self._ahead.abandon()
+        for sample in answered:
+            with suppress(KeyboardInterrupt, Exception):
+                self._run(sample)
+        for node in (*(sample.item for sample in unanswered), *self.scopes.open_collectors()):
+            with (
+                suppress(Exception, pytest.fail.Exception),
+                private.capturing(self._any, "teardown"),
+            ):
+                self.scopes.close(node)
+
+    @property
+    def _any(self) -> pytest.Item:
+        return self._latest.item if self._latest else self.session.items[0]
+
+    def _stopping(self) -> bool:
+        return bool(self.session.shouldfail or self.session.shouldstop)
+
+    def _is_full(self) -> bool:
+        return self._ahead is not None and len(self._ahead) >= self.collection.concurrency
+
+    def _must_wait_for_all(self, item: pytest.Item) -> bool:
+        return self._ahead is None or not self._ahead.may_join(item)
+
+    def _drain(self) -> None:
+        while self._ahead or self._further:
+            self._advance(wait=True)
+
+    def _advance(self, *, wait: bool) -> None:
+        """Finish one call that has ended, and start the further samples that are due."""
+        if self._stopping():
+            self._further.clear()
+        due = None
+        if self._further and not self._is_full():
+            due = max(0.0, self._further[0][0] - time.monotonic())
+        if not self._ahead:
+            if wait and due:
+                time.sleep(due)
+        elif sample := self._ahead.finished(due if wait else 0):
+            self._finish(sample)
+        while self._further and self._further[0][0] <= time.monotonic() and not self._is_full():
+            item = heapq.heappop(self._further)[2]
+            self._take(item)
+            self._needed.subtract(item.listchain()[:-1])
+
+    def _take(self, item: pytest.Item) -> None:
+        ahead = self._ahead
+        if self._must_wait_for_all(item):
+            while ahead:
+                if ended := ahead.finished(None):
+                    self._finish(ended)
+            self._close_all_but(item.listchain().__contains__)
+        if (task := item.stash.get(TASK, None)) is None:
+            if ahead is not None:
+                ahead.sharing.note(item)
+            self.scopes.switch_to(item)
+            self._protocol(item=item, nextitem=self._next)
+            return
+        assert isinstance(item, pytest.Function)
+        permit = self.link("start", task.slot) or Permit(skip=RUN_ENDED, stored=None)
+        sample = RunningSample(item, permit, self.link)
+        self._needed.update(item.listchain()[:-1])
+        if task.further == "retry":
+            self.scopes.forget_failures(item)
+        if permit["skip"] or ahead is None or not ahead.start(sample):
+            self._finish(sample)
+
+    def _finish(self, sample: RunningSample) -> None:
+        self._run(sample)
+        if not sample.permit["skip"]:
+            self._latest = sample
+            for further in map(Further._make, self.link("finished", sample.task.slot) or ()):
+                item = self.collection.further_item(further, after=sample.item)
+                self._needed.update(item.listchain()[:-1])
+                entry = time.monotonic() + further.wait, next(self._ticket), item
+                heapq.heappush(self._further, entry)
+        sample.release()
+        self._needed.subtract(sample.item.listchain()[:-1])
+        self._close_unneeded()
+
+    def _run(self, sample: RunningSample) -> None:
+        """Take the sample through pytest's three phases, and record its result."""
+        item, ran = sample.item, False
+        self.scopes.switch_to(item)
+        try:
+            with private.reporting_for(item, self._worker):
+                self._protocol(item=item, nextitem=self._next)
+            ran = True
+        finally:
+            if (ran or sample.attempt.reported) and not sample.permit["skip"]:
+                sample.record()
+            if self._ahead is not None and (ran or sample.attempt.reported):
+                self._ahead.forget(sample)
+
+    def _close_unneeded(self) -> None:
+        upcoming = self._next.listchain() if self._next else []
+        self._close_all_but(lambda node: self._needed[node] > 0 or node in upcoming)
+
+    def _close_all_but(self, is_kept: Callable[[Node], bool]) -> None:
+        for node in self.scopes.open_collectors():
+            if not is_kept(node):
+                self._close(node)
+
+    def _close(self, node: Node) -> None:
+        with private.capturing(self._any, "teardown"):
+            call = pytest.CallInfo.from_call(
+                lambda: self.scopes.close(node),
+                "teardown",
+                reraise=(KeyboardInterrupt, pytest.exit.Exception),
+            )
+        if self._ahead is not None:
+            self._ahead.sharing.closed(node)
+        if call.excinfo and (sample := self._latest):
+            sample.attempt.note_raised(call.excinfo.value, "teardown")
+            if sample.attempt.fatal:
+                sample.record()
+                report = pytest.TestReport.from_item_and_call(sample.item, call)
+                report.sections = []
+                setattr(report, STATUS, "")
+                with private.reporting_for(sample.item, self._worker):
+                    sample.item.ihook.pytest_runtest_logreport(report=report)

@@ -1,0 +1,154 @@
+"""Which samples may be in flight together, and why an eval must run alone."""
+
+import inspect
+import unittest
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import pytest
+
+from . import private
+from .private import Fixture, Node
+from .shared_loop import runs_on_asyncio
+from .side_effects import SideEffects
+
+# The function-scoped fixtures of pytest and its plugins that hold nothing for the whole process.
+_SAFE_FIXTURES = {
+    *("evalgate", "tmp_path", "tmpdir", "record_property", "__pytest_repeat_step_number"),
+    *("anyio_backend_name", "anyio_backend_options", "check", "langsmith_experiment_metadata"),
+    *("free_tcp_port", "free_udp_port", "unused_tcp_port", "unused_udp_port"),
+}
+# The plugins whose hooks around a test's call keep their meaning when the call is made earlier.
+_SAFE_PLUGINS = {
+    *("_pytest", "pytest_evalgate", "pytest_asyncio", "anyio", "pytest_check", "pytest_timeout"),
+    *("pytest_cov", "pytest_randomly", "pytest_subtests", "_hypothesis_pytestplugin", "langsmith"),
+    *("pytest_rerunfailures", "pytest_retry", "flaky", "pytest_run_parallel"),
+}
+_CALL_HOOKS = ("pytest_runtest_protocol", "pytest_runtest_call", "pytest_pyfunc_call")
+_ALONE_MARKERS = ("filterwarnings", "langsmith", "no_cover")
+_OWNERS: dict[str, type[Node]] = {
+    "class": pytest.Class,
+    "module": pytest.Module,
+    "package": pytest.Package,
+}
+
+
+class _WiderFixture(NamedTuple):
+    owner: Node
+    name: str
+    variant: int  # the place of its parameter
+    changes_state: bool
+
+
+class Sharing:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._effects = SideEffects(config.rootpath)
+        self._reasons: dict[tuple[object, ...], str] = {}
+        self._open: dict[Node, dict[str, _WiderFixture]] = {}
+        self._changes_state = cache(self._changes_state_now)
+
+    def why_alone(self, item: pytest.Function) -> str:
+        """The fixture, marker or plugin that lets nothing else be in flight, or ""."""
+        marked = [mark.name for mark in item.iter_markers() if mark.name in _ALONE_MARKERS]
+        if marked:
+            return f"the marker `{marked[0]}`"
+        if inspect.iscoroutinefunction(item.obj) and not runs_on_asyncio(item):
+            return "an event loop other than asyncio's own"
+        test = (item.parent, item.function)
+        if test not in self._reasons:
+            self._reasons[test] = next(self._reasons_of_test(item), "")
+        return self._reasons[test]
+
+    def clashes(self, item: pytest.Item) -> bool:
+        """Whether a wider fixture must start or end for this item, which others would notice."""
+        for wanted in self._wider(item):
+            current = self._open.get(wanted.owner, {}).get(wanted.name)
+            if wanted.variant != current.variant if current else wanted.changes_state:
+                return True
+        parents = item.listchain()
+        others = (fixtures for owner, fixtures in self._open.items() if owner not in parents)
+        return any(fixture.changes_state for fixtures in others for fixture in fixtures.values())
+
+    def note(self, item: pytest.Item) -> None:
+        """The item's fixtures are about to be set up."""
+        for fixture in self._wider(item):
+            self._open.setdefault(fixture.owner, {})[fixture.name] = fixture
+
+    def closed(self, node: Node) -> None:
+        self._open.pop(node, None)
+
+    def _reasons_of_test(self, item: pytest.Function) -> Iterator[str]:
+        if isinstance(item.instance, unittest.TestCase):
+            yield "unittest"
+        if hasattr(item.obj, "hypothesis"):
+            yield "Hypothesis"
+        if self._config.getoption("trace", False):
+            yield "--trace"
+        if private.mixes_soft_assertions():
+            yield "this release of pytest-check"
+        is_async = inspect.iscoroutinefunction(item.obj)
+        unsafe = [f for f in private.fixtures_of(item) if self._is_unsafe(f, item, is_async)]
+        for fixture in unsafe:
+            name = fixture.argname
+            yield "setup and teardown functions" if "_xunit_" in name else f"the fixture `{name}`"
+        if used := self._effects.process_wide(item.obj):
+            yield f"its use of `{used.lstrip('.')}`"
+        if "request" in private.argument_names(item) and any(
+            name.endswith(".addfinalizer") for name in self._effects.names(item.obj)
+        ):
+            yield "the fixture `request`"
+        modules = [type(item).runtest.__module__]
+        for hook in _CALL_HOOKS:
+            modules += [
+                impl.function.__module__ for impl in getattr(item.ihook, hook).get_hookimpls()
+            ]
+        for module in modules:
+            if module.partition(".")[0] not in _SAFE_PLUGINS:
+                yield f"a hook around each test in `{module}`"
+
+    def _is_unsafe(self, fixture: Fixture, item: pytest.Function, is_async: bool) -> bool:
+        if private.is_parameter(fixture):
+            return False
+        if not is_async and self._effects.bound_to_a_thread(fixture.func):
+            return True
+        if _owner(fixture.scope, item) is not item:
+            return False
+        if "site-packages" in inspect.getfile(inspect.unwrap(fixture.func)) or _is_ours(fixture):
+            return fixture.argname not in _SAFE_FIXTURES
+        return self._changes_state(fixture, _wider_arguments(fixture, item))
+
+    def _wider(self, item: pytest.Item) -> Iterator[_WiderFixture]:
+        indices = item.callspec.indices if hasattr(item, "callspec") else {}
+        for fixture in private.fixtures_of(item):
+            if (owner := _owner(fixture.scope, item)) is not item:
+                changes = self._changes_state(fixture, _wider_arguments(fixture, item))
+                yield _WiderFixture(
+                    owner, fixture.argname, indices.get(fixture.argname, 0), changes
+                )
+
+    def _changes_state_now(self, fixture: Fixture, shared: tuple[str, ...]) -> bool:
+        if _is_ours(fixture):
+            return fixture.argname.startswith(("_xunit_", "_unittest_"))
+        return self._effects.changes_shared_state(fixture.func, shared)
+
+
+def _is_ours(fixture: Fixture) -> bool:
+    """Whether pytest, or a plugin that is known to be safe, defines it."""
+    return fixture.func.__module__.partition(".")[0] in _SAFE_PLUGINS
+
+
+def _wider_arguments(fixture: Fixture, item: pytest.Item) -> tuple[str, ...]:
+    if not fixture.argnames:
+        return ()
+    wider = {f.argname for f in private.fixtures_of(item) if f.scope != fixture.scope}
+    return tuple(name for name in fixture.argnames if name in wider)
+
+
+def _owner(scope: str, item: pytest.Item) -> Node:
+    """The node whose teardown ends a fixture of this scope."""
+    if scope == "function":
+        return item
+    parent = item.getparent(_OWNERS[scope]) if scope in _OWNERS else None
+    return parent or (item if scope == "class" else item.session)
