@@ -11,20 +11,25 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import cycle, islice, product
+from itertools import chain, cycle, islice, product
 from pathlib import Path
 
 import numpy as np
 from calibration_figures import DEFAULT, STRICT, Figure, at_least, at_most, blocks, near
 from calibration_known import known_figures
 from calibration_real import real_figures
+from calibration_scores import fallen_scores, missing_scores, unchanged_scores
 from calibration_suites import SHAPES, SINGLE, Random, Shape, lowered
 from tqdm import tqdm
 
 from pytest_evalgate.analysis.planning import MARGINS, Suppose, plan_ahead, plan_runs
 from pytest_evalgate.analysis.ranking import contest
+from pytest_evalgate.gate.comparable import pair_runs
+from pytest_evalgate.gate.family import Family
 from pytest_evalgate.gate.rule import Member, assess
+from pytest_evalgate.gate.scope import Scope
 from pytest_evalgate.policy.model import Policy, Settings
+from pytest_evalgate.runs.run import Run
 from pytest_evalgate.stats.answers import Answers, Paired
 from pytest_evalgate.stats.checks import CheckComparison
 
@@ -62,6 +67,25 @@ def families(runs: int, random: Random) -> Iterator[Figure]:
     for shape, categories in product(SHAPES, (5, 20)):
         suite = list(islice(zip(cycle(SIZES), cycle(RATES)), categories))
         yield from null_cell(shape, suite, runs, random)
+
+
+def pool(runs: int, random: Random) -> Iterator[Figure]:
+    """Whole runs of eight small categories and their default pool, with nothing worse."""
+    sizes = (20, 30, 40, 50, 60, 80, 100, 120)
+    for shape in SHAPES:
+        blocked = dict.fromkeys(("at margin 0", "by default"), 0)
+        for _ in range(runs):
+            pairs = [shape.runs(f"c{n}", n, rate, random) for n, rate in zip(sizes, cycle(RATES))]
+            pairing = pair_runs(
+                *(Run.of(chain(*side)) for side in zip(*pairs, strict=True)), STRICT
+            )
+            for name, policy in zip(blocked, (STRICT, DEFAULT), strict=True):
+                members = Family.of(pairing, policy, Scope()).members
+                if not any(finding.blocks for finding in assess(members, policy)):
+                    break
+                blocked[name] += 1
+        for name, count in blocked.items():
+            yield at_most(f"{shape.name}; 8 categories, pooled: blocks {name}", count, runs, 0.05)
 
 
 def bootstrap(runs: int, random: Random) -> Iterator[Figure]:
@@ -166,6 +190,10 @@ PARTS = {
     "plan": planning,
     "chances": block_chances,
     "rank": ranking,
+    "pool": pool,
+    "scores": unchanged_scores,
+    "fallen-scores": fallen_scores,
+    "missing-scores": missing_scores,
 }
 
 

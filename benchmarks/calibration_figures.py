@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from pytest_evalgate.gate.rule import Member, Status, judge
+from pytest_evalgate.gate.rule import Member, judge
+from pytest_evalgate.gate.status import Status
 from pytest_evalgate.policy.model import Policy, Settings
 from pytest_evalgate.stats.answers import Paired
 

@@ -2,7 +2,8 @@
 
 The folder holds tables (case_id, category, cluster, sample, passed), as `SOURCE/NAME.csv.gz`:
 agentdojo and mmlu-pro with a file for each model, llm-stability with one for each rerun, and
-cruxeval with ten samples a case. A source that is absent is skipped.
+cruxeval with ten samples a case. WildBench's scores (case_id, score) lie beside it, in
+`../scores/wildbench/MODEL__JUDGE.csv.gz`. A source that is absent is skipped.
 """
 
 from collections.abc import Iterator
@@ -11,14 +12,14 @@ from itertools import permutations
 from pathlib import Path
 
 import numpy as np
-from calibration_figures import STRICT, Figure, at_most, blocks, near
+from calibration_figures import STRICT, Figure, at_least, at_most, blocks, near
 from calibration_suites import Random
 
 from pytest_evalgate.analysis.noise import measure_noise
 from pytest_evalgate.gate.decide import decide
 from pytest_evalgate.gate.decision import Decision, Result
 from pytest_evalgate.importers.sources import read_run
-from pytest_evalgate.policy.model import Override, Policy, Settings
+from pytest_evalgate.policy.model import Metric, Override, Policy, Settings
 from pytest_evalgate.stats.answers import Answers, Paired
 from pytest_evalgate.stats.exact import mcnemar_p
 
@@ -30,6 +31,31 @@ def real_figures(folder: Path, runs: int, random: Random) -> Iterator[Figure]:
             yield from figures(folder / name)
     for table in sorted(folder.glob("cruxeval/*.csv.gz")):
         yield from _halves(table, runs, random)
+    if (scores := folder.parent / "scores" / "wildbench").is_dir():
+        yield from _wildbench(scores, runs, random)
+
+
+def _wildbench(folder: Path, runs: int, random: Random) -> Iterator[Figure]:
+    policy = Policy(defaults=Settings(metrics=(Metric("score", Fraction(1, 10)),)))
+    tulu, hermes = "Llama-3-8B-Tulu-330K__gpt4t", "Llama-3-8B-OpenHermes-243K__gpt4t"
+    qwen, greedy = "Qwen1.5-72B-Chat", "Qwen1.5-72B-Chat-greedy"
+    published = {  # the change, the p-value, and whether it blocks
+        (tulu, hermes): (-0.392, 2.95e-13, True),
+        (tulu, "Llama-3-8B-ShareGPT-112K__gpt4t"): (-0.005, 0.465, False),
+        (f"{qwen}__gpt4o", f"{greedy}__gpt4o"): (-0.054, 0.0396, False),
+        (f"{greedy}__gpt4t", f"{greedy}__gpt4o"): (-0.625, 2.3e-84, True),
+    }
+    for (before, after), (change, p, blocked) in published.items():
+        (result,) = _decided(folder, before, after, policy).metrics
+        yield near(f"WildBench, to {after}: change", result.change or 0, change, 0.0005)
+        yield near(f"WildBench, to {after}: p", result.p_value, p, p / 100)
+        yield near(f"WildBench, to {after}: blocks", result.blocks, blocked, 0)
+    sides = [read_run(folder / f"{name}.csv.gz") for name in (tulu, hermes)]
+    shared, found = sorted(set(sides[0].keys) & set(sides[1].keys)), 0
+    for _ in range(runs):
+        subset = random.choice(shared, 100, replace=False)
+        found += bool(decide(*(s.take(np.isin(s.keys, subset)) for s in sides), policy).blocked)
+    yield at_least("WildBench, 100 cases of Tulu to OpenHermes: blocks", found, runs, 0.55)
 
 
 def _decided(folder: Path, before: str, after: str, policy: Policy | None = None) -> Decision:

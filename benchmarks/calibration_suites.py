@@ -32,27 +32,30 @@ class Shape:
         return np.cumsum(random.random(cases) < 1 / self.cluster_size)
 
     def chances(self, cases: int, rate: float, clusters: Ints | None, random: Random) -> Floats:
-        return self._shared(pass_chances(cases + 1, rate, random), clusters)
+        return self.shared(pass_chances(cases + 1, rate, random), clusters)
 
-    def _shared(self, draws: Floats, clusters: Ints | None) -> Floats:
+    def shared(self, draws: Floats, clusters: Ints | None) -> Floats:
         """One draw for each cluster that moves together, or else for each case."""
         return draws[clusters] if clusters is not None and self.together else draws[:-1]
+
+    def luck(self, cases: int, clusters: Ints | None, repeats: int, random: Random) -> Floats:
+        luck = random.random((cases, repeats))
+        if clusters is not None:
+            shared = random.random((clusters[-1] + 1, repeats))[clusters]
+            luck = np.where(random.random(luck.shape) < self.together, shared, luck)
+        return luck
 
     def answers(
         self, chances: Floats, clusters: Ints | None, repeats: int, random: Random
     ) -> Bools:
-        luck = random.random((len(chances), repeats))
-        if clusters is not None:
-            shared = random.random((clusters[-1] + 1, repeats))[clusters]
-            luck = np.where(random.random(luck.shape) < self.together, shared, luck)
-        return luck < chances[:, None]
+        return self.luck(len(chances), clusters, repeats, random) < chances[:, None]
 
     def paired(self, cases: int, rate: float, random: Random, drop: float = 0.0) -> Paired:
         clusters = self.clusters(cases, random)
         before = self.chances(cases, rate, clusters, random)
         after = lowered(before, rate, drop)
         if self.outright:
-            after = before * (self._shared(random.random(cases + 1), clusters) >= drop / rate)
+            after = before * (self.shared(random.random(cases + 1), clusters) >= drop / rate)
         return Paired.complete(
             Answers.of_matrix(self.answers(before, clusters, self.baseline_repeats, random)),
             Answers.of_matrix(self.answers(after, clusters, self.repeats, random)),
@@ -61,19 +64,31 @@ class Shape:
 
     def run(self, cases: int, rate: float, repeats: int, random: Random) -> Run:
         clusters = self.clusters(cases, random)
-        passed = self.answers(
-            self.chances(cases, rate, clusters, random), clusters, repeats, random
+        chances = self.chances(cases, rate, clusters, random)
+        return Run.of(_samples("main", self.answers(chances, clusters, repeats, random), clusters))
+
+    def runs(self, name: str, cases: int, rate: float, random: Random) -> list[list[Sample]]:
+        """One category's samples in a baseline and in an unchanged candidate."""
+        clusters = self.clusters(cases, random)
+        chances = self.chances(cases, rate, clusters, random)
+        return [
+            _samples(name, self.answers(chances, clusters, repeats, random), clusters)
+            for repeats in (self.baseline_repeats, self.repeats)
+        ]
+
+
+def _samples(category: str, passed: Bools, clusters: Ints | None) -> list[Sample]:
+    return [
+        Sample(
+            f"{category}/{case}",
+            category,
+            "pass" if answer else "fail",
+            cluster="" if clusters is None else f"{category}/{clusters[case]}",
+            sample=sample,
         )
-        return Run.of(
-            Sample(
-                str(case),
-                "main",
-                "pass" if answer else "fail",
-                cluster="" if clusters is None else str(clusters[case]),
-                sample=sample,
-            )
-            for (case, sample), answer in np.ndenumerate(passed)
-        )
+        for case, answers in enumerate(passed.tolist())
+        for sample, answer in enumerate(answers)
+    ]
 
 
 SINGLE = Shape("single samples")

@@ -2,12 +2,23 @@
 
 import csv
 import os
+import tempfile
+from functools import cache
+from pathlib import Path
 
+from pytest_evalgate.policy.loading import load_policy
 from pytest_evalgate.runs.records import Sample
 from pytest_evalgate.runs.run import Run
 
 # CI sets this once, for the tests that take minutes at their full size.
 THOROUGH = bool(os.environ.get("EVALGATE_TEST_THOROUGH"))
+
+
+@cache
+def policy_of(text):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "gate.yaml").write_text(text, encoding="utf-8")
+        return load_policy(path)
 
 
 def outcomes(cases, *, broken=0, fixed=0):

@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from ..stats import intervals
 from ..stats.answers import Answers
 from ..stats.checks import CheckComparison
@@ -84,9 +82,8 @@ def _check_figures(finding: Finding[Any], comparison: Any) -> dict[str, Any]:
 def _score_figures(finding: Finding[Any], comparison: Any) -> dict[str, Any]:
     before, after = comparison.baseline, comparison.candidate
     figures = _means(finding.member.measure, before.means.mean(), after.means.mean())
-    if (variance := before.within_variance) is not None:
-        variance *= np.mean(1 / before.counts + 1 / after.counts) / comparison.n
-        figures["noise_floor"] = intervals.quantile(finding.policy.confidence) * math.sqrt(variance)
+    if (error := comparison.rerun_error) is not None:
+        figures["noise_floor"] = intervals.quantile(finding.policy.confidence) * error
     return figures | {"noise": comparison.sensitivity.deviation}
 
 

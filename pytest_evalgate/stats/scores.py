@@ -214,14 +214,25 @@ class ScoreComparison:
         if bootstrap and not self._rare_fall:
             return intervals.bootstrap(sums=self._sums, sizes=sizes, confidence=confidence)
         residuals = self._sums - change * sizes
-        error = (
-            math.sqrt(residuals @ residuals * units / (units - 1)) / self.n if units > 1 else change
-        )
+        error = abs(change)
+        if units > 1:
+            error = math.sqrt(residuals @ residuals * units / (units - 1)) / self.n
+        if self.baseline.counts.sum() > self.candidate.counts.sum():
+            # The longer run has seen outliers that the shorter one may have missed by chance.
+            error = max(error, self.rerun_error or 0.0)
         # As in Wilson's interval, z^2 cases that haven't been seen are allowed for.
         z = intervals.quantile(confidence)
         unseen = self._rare_fall * z * z / (units + z * z) / 2
         reach = unseen + math.hypot(unseen, intervals.quantile(confidence, max(units, 2)) * error)
         return Interval(change - reach, change + reach)
+
+    @cached_property
+    def rerun_error(self) -> float | None:
+        """The standard error of the change that the baseline's repeats predict, if it has any."""
+        if (variance := self.baseline.within_variance) is None:
+            return None
+        shrink = np.mean(1 / self.baseline.counts + 1 / self.candidate.counts)
+        return math.sqrt(variance * shrink / self.n)
 
     @cached_property
     def sensitivity(self) -> ScorePower:

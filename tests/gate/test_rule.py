@@ -36,14 +36,14 @@ ADVISORY = (Override("s*", {"severity": "low"}),)
 def test_tiered_is_bonferroni_over_blocking_and_fdr_over_advisory_categories():
     raw = [one_sided(b, f) for _, b, f in MIXED.values()]
     expected = [min(1, 2 * p) for p in raw[:2]] + list(false_discovery_control(raw[2:]))
-    decision = judged(Policy(categories=ADVISORY), **MIXED)
+    decision = judged(Policy(categories=ADVISORY, pooled=False), **MIXED)
     assert [result.p_adjusted for result in decision.categories] == pytest.approx(expected)
     assert [result.shown for result in decision.categories] == [True, False, True, True, False]
 
 
 def test_bonferroni_is_over_all_categories():
     decision = judged(Policy(correction="bonferroni", categories=ADVISORY), **MIXED)
-    expected = [min(1, 5 * one_sided(b, f)) for _, b, f in MIXED.values()]
+    expected = [min(1, 6 * one_sided(b, f)) for _, b, f in MIXED.values()]  # with the pool
     assert [result.p_adjusted for result in decision.categories] == pytest.approx(expected)
     assert not any(result.shown for result in decision.categories)
 
@@ -70,19 +70,18 @@ def test_the_margin_is_compared_exactly():
 def test_with_no_blocking_category_the_verdict_says_so():
     decision = judged(defaults(severity="low"), a=(100, 50, 0))
     assert decision.exit_code == 0
-    assert render_text(decision).startswith("No block; no category can block")
+    assert "No category can block" in render_text(decision)
 
 
 def test_only_a_clean_and_powered_run_is_called_passed():
     assert render_text(judged(a=(1000, 5, 5))).startswith("PASSED")
-    assert render_text(judged(a=(1000, 5, 5), b=(9, 0, 0))).startswith("No block; 1 of 2")
+    assert render_text(judged(a=(1000, 5, 5), b=(9, 0, 0))).startswith("Not blocked")
 
 
 def test_a_drop_spread_over_small_categories_warns_and_blocks_with_overall():
     spread = {f"c{n}": (40, 4, 0) for n in range(8)}
-    warned = judged(**spread)
+    warned = judged(Policy(pooled=False), **spread)
     assert (warned.exit_code, warned.total.status, warned.overall) == (0, "regressed", None)
-    assert "the total regressed" in render_text(warned)
     gated = judged(Policy(overall=Settings(), categories=ADVISORY), **spread, s=(500, 0, 400))
     assert [result.name for result in gated.blocked] == ["overall"]
     assert gated.overall.paired == 320
