@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import yaml  # noqa: F401 - Its compiled loader can't be imported again after an in-process run.
 
 from pytest_evalgate.cli import main
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..policy.model import Policy
+from ..runs.aliases import aliases_of, with_current_identities
 from ..runs.records import Header
 from ..runs.run import Run
 from ..store.baseline import check_baseline
@@ -37,11 +38,9 @@ def decide(
     policy, scope = policy or Policy(), scope or Scope()
     check_baseline(baseline, scope.holdout)
     pairing = pair_runs(baseline, candidate, policy, holdout=scope.holdout)
+    if full_baseline is not None:
+        full_baseline = with_current_identities(full_baseline, aliases_of(candidate))
     judged, problems = pairing.candidate, problems_of(candidate)
-    if judged.answered.any() and not (
-        problems or scope.only or scope.holdout or judged.stopped_early
-    ):
-        check_recorded((baseline, candidate), policy)
     family = Family.of(pairing, policy, scope)
     graders = {name: found for name, found in family.incomparable.items() if name in family.judged}
     if judged.stopped_early:
@@ -57,8 +56,8 @@ def decide(
         for result in results
         if (result.baseline_cases if result.is_pool else result.category in family.judged)
     ]
-    if not (results and judged.answered.any()) and not problems:
-        problems = (NOTHING_GATED if judged.answered.any() else NO_ANSWERS,)
+    if not (judged.answered.any() or problems):
+        problems = (NO_ANSWERS,)
     ran = ("pass", "fail", "scored", "error")
     gated = {result.category for result in results}
     decision = Decision(
@@ -74,7 +73,7 @@ def decide(
         samples_run=sum(int(run.with_outcome(*ran).sum()) for run in (judged, pairing.retests)),
         samples_planned=max(len(judged), int(judged.repeats[judged.cases.first_rows].sum())),
         samples_saved=int(np.count_nonzero(judged.with_outcome("unrun"))),
-        problems=problems,
+        problems=problems or (() if results else (NOTHING_GATED,)),
         grader_changes=tuple(dict.fromkeys(c for changes in graders.values() for c in changes)),
         label_changes=_changed_labels(baseline.header, candidate.header),
         new_categories=tuple(
@@ -90,6 +89,9 @@ def decide(
         ),
         renamed=pairing.renamed,
     )
+    # Only a run that reached every category can show that nothing records a metric.
+    if not (problems or scope.only or scope.holdout or (judged.stopped_early and decision.blocked)):
+        check_recorded((baseline, candidate), policy)
     return with_evidence(decision, pairing, family, full_baseline)
 
 

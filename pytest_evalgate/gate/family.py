@@ -39,6 +39,11 @@ class Family:
 
     @classmethod
     def of(cls, pairing: Pairing, policy: Policy, scope: Scope) -> "Family":
+        return cls.without_breaks(pairing, policy, scope)._with_breaks(pairing, policy, scope)
+
+    @classmethod
+    def without_breaks(cls, pairing: Pairing, policy: Policy, scope: Scope) -> "Family":
+        """The same tests, with no retest weighed, so the baseline may have too few repeats."""
         incomparable = incomparable_categories(pairing)
         names = sorted({*pairing.groups, *pairing.candidate_groups})
         judged = frozenset(filter(scope.judges, names))
@@ -50,6 +55,9 @@ class Family:
             for m in policy.settings(name).metrics
             if (member := measured[m.name].metric_member(name, m, judged=name in judged))
         ]
+        gated = {member.category for member in (*categories, *metrics)}
+        if any(policy.settings(name).pass_fail for name in pairing.groups.keys() - gated):
+            raise without_grade(pairing.baseline)
         pools = _Pools(policy, scope, judged, incomparable, measured)
         by_metric = defaultdict(list)
         for member in metrics:
@@ -58,8 +66,7 @@ class Family:
         overall = pools.spelled_out(categories) if policy.overall else pools.default(categories)
         advisory = Settings(severity="low", margin=(policy.overall or policy.defaults).margin)
         total = pools.of(TOTAL, advisory, PASS_FAIL, categories)
-        family = cls(categories, overall, metrics, total, judged, measured, incomparable)
-        return family._with_breaks(pairing, policy, scope)
+        return cls(categories, overall, metrics, total, judged, measured, incomparable)
 
     @property
     def members(self) -> list[Member[Any]]:
@@ -114,6 +121,15 @@ def _categories(
     return members
 
 
+def joins_default_pool(settings: Settings) -> bool:
+    return settings.blocking and settings.when_underpowered != "warn"
+
+
+def default_pool_settings(parts: Sequence[Settings], margin: Fraction) -> Settings:
+    strict = all(part.when_underpowered == "block" for part in parts)
+    return Settings(margin=margin, underpowered="block" if strict else None)
+
+
 @dataclass(frozen=True)
 class _Pools:
     policy: Policy
@@ -132,19 +148,15 @@ class _Pools:
         """A pool that falls beyond its parts' mean margin holds a part that fell beyond its own."""
         alike = defaultdict(list)  # a category may give a metric another kind or direction
         for member in members:
-            settings = member.settings
-            if member.in_family and settings.blocking and settings.when_underpowered != "warn":
+            if member.in_family and joins_default_pool(member.settings):
                 alike[member.measure].append(member)
         parts = max(alike.values(), key=len, default=[])
         if len(parts) < 2 or not self.policy.pooled:
             return None
         measure, kept = parts[0].measure, self._judged(parts)
         margins = sum((part.settings.margin * len(part.cases) for part in kept), Fraction(0))
-        strict = all(part.settings.when_underpowered == "block" for part in parts)
-        settings = Settings(
-            margin=margins / max(sum(len(part.cases) for part in kept), 1),
-            underpowered="block" if strict else None,
-        )
+        margin = margins / max(sum(len(part.cases) for part in kept), 1)
+        settings = default_pool_settings([part.settings for part in parts], margin)
         name = f"{OVERALL}:{measure.name}" if measure.name else OVERALL
         return replace(self.of(name, settings, measure, kept), tolerates_missing=True)
 

@@ -33,6 +33,8 @@ samples = st.builds(
     sample=st.integers(0, 99),
     repeats=st.integers(1, 9),
     detail=st.none() | details,
+    measures=st.dictionaries(text, numbers, max_size=2),
+    retest=st.booleans(),
 )
 
 # Format 1, as it was released. Every later release must read it whole.
@@ -88,8 +90,11 @@ def test_a_baseline_checked_out_on_windows_reads_the_same(tmp_path):
     assert (list(windows), windows.end) == (list(unix), unix.end)
 
 
-def test_a_mutated_run_never_ends_in_a_traceback(cli):
-    Path("run.jsonl").write_text(FORMAT_1.replace('"problems":["Stopped."],', ""))
+def test_a_mutated_run_never_ships_or_ends_in_a_traceback(cli):
+    detail = Detail(0.5, "t.py::t[b]", "q", "no", ("E",), {"cost": 0.25, "output": "o"})
+    outcomes = enumerate(["pass", "fail", "fail"])
+    rows = [Sample(f"t[{n}]", "c", o, "0a", detail=detail, measures={"m": 2}) for n, o in outcomes]
+    write_run(Path("run.jsonl"), Run.of(rows, Header(2, "r1", "gate", labels={"model": "m"})))
     check_mutations(cli, "run.jsonl", 250, "--report=report.html")
 
 
