@@ -24,6 +24,8 @@ COMMANDS = {
     "plan": "show the drop that each category can detect, and the cases that it needs",
     "rank": "rank variants against a baseline, allowing for the selection",
     "promote": "make a finished run the baseline, with no new model calls",
+    "review": "gate a pull request by its target branch's policy and baseline",
+    "refresh": "after a merge, store the answers that the baseline needs, and no others",
     "runs": "list the runs in the log",
 }
 

@@ -5,6 +5,7 @@ import argparse
 from ..gate.scope import Scope
 from ..reports.formats import FORMATS, check_report_paths
 from ..reports.terminal import decision_lines
+from ..runner.target import policy_at
 from ..runner.verdict import publish_verdict
 from ..store.ledger import LEDGER_NAME, read_looks
 from . import console
@@ -34,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="put failure messages and recorded text in Markdown and annotations",
     )
+    parser.add_argument(
+        "--against", metavar="REF", help="take the policy from where this branch left REF"
+    )
     parser.add_argument("-v", "--verbose", action="store_true", help="list every broken case")
 
 
@@ -41,17 +45,20 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = Inputs(arguments)
     sources = [arguments.baseline, *arguments.candidates]
     check_report_paths(arguments.report, inputs.files(sources))
+    policy = inputs.policy
+    if arguments.against is not None:
+        policy = policy_at(arguments.against, policy)
     baseline, *shards = inputs.one_each(sources)
     candidate = inputs.merged(shards)
     scope = Scope(tuple(arguments.only), tuple(arguments.accept), arguments.holdout)
     if scope.holdout:
-        read_looks(inputs.policy.folder / LEDGER_NAME)
-    scope.check_categories(inputs.check_categories([baseline, candidate]), inputs.policy.metrics)
+        read_looks(policy.folder / LEDGER_NAME)
+    scope.check_categories(inputs.check_categories([baseline, candidate]), policy.metrics)
 
     decision, ci_commands = publish_verdict(
         baseline,
         candidate,
-        inputs.policy,
+        policy,
         scope,
         log=inputs.log,
         reports=arguments.report,

@@ -20,7 +20,7 @@ from .link import connect_worker
 from .observation import STATUS, STATUSES
 from .options import invalidate_outputs, options_of
 from .repeats import case_nodeid
-from .uncollected import uncollected_files
+from .uncollected import UNKNOWN, uncollected_files
 
 if TYPE_CHECKING:
     from ..runner.conclusion import Ending
@@ -136,9 +136,12 @@ class Controller:
         return conclude(self.coordinator, run, failed_tests, self._width())
 
     def _uncollected(self) -> list[str]:
-        known = self.coordinator
-        cases = known.plan.collected if known.plan else []
-        return uncollected_files(self.config, known.job.policy, known.journal.code, cases)
+        plan = self.coordinator.plan
+        if plan is None:
+            return [UNKNOWN]
+        if plan.whole_files is None:
+            return uncollected_files(self.config, plan.job.policy, [], plan.collected)
+        return uncollected_files(self.config, plan.job.policy, plan.whole_files)
 
     def _width(self) -> int | None:
         reporter = self.config.pluginmanager.get_plugin("terminalreporter")

@@ -62,7 +62,7 @@ def _notes(coordinator: Coordinator) -> Iterator[str]:
     if progress is None:
         return
     yield progress.reuse.note
-    if progress.plan.regrading:
+    if progress.plan.regrading and not job.options.update:  # An update names them itself.
         yield from progress.plan.regrading.notes()
     if job.concurrency > 1:
         yield from progress.pace.notes_on_running_alone()
@@ -118,8 +118,9 @@ def _entries(decision: Decision) -> list[Entry]:
 
 def _updated(coordinator: Coordinator, run: Run, width: int | None) -> Ending:
     job = coordinator.job
+    collected = coordinator.plan.collected if coordinator.plan else []
     try:
-        update = update_baseline(job.baseline_path, run, job.policy, prune=job.options.prune)
+        update = update_baseline(job.baseline_path, run, job.policy, job.update_scope, collected)
     except (UnfitRun, InputError) as reason:
         return _refused(f"The baseline is unchanged. {reason}", width)
     name = relative_path(job.baseline_path, job.options.here)

@@ -27,12 +27,17 @@ from ..store.provenance import current_commit, parse_labels
 from .options import Options, amount
 from .regrading import read_answers, refuse_own_answers, regrading_header
 from .stale_outputs import saved_header
+from .target import policy_at
+from .update_scope import UpdateScope
+
+OPTION_PREFIX = "--evalgate-"
 
 
 @dataclass(frozen=True)
 class Job:
     options: Options
     policy: Policy
+    own_policy: Policy  # the checkout's, which differs under --evalgate-against
     scope: Scope
     header: Header
     baseline_path: Path
@@ -55,43 +60,24 @@ class Job:
 
             refuse_options(options)
             options = options_of(options)
-        policy = find_policy(options.root, options.path(options.policy or None))
-        gates = not options.update and (options.asks_for_verdict or options.save is None)
         options.check_combinations()
-        scope = Scope(tuple(options.only), tuple(options.accept), options.holdout, "--evalgate-")
+        own = find_policy(options.root, options.path(options.policy or None))
+        policy = own if options.against is None else policy_at(options.against, own)
+        gates = not options.update and (options.asks_for_verdict or options.save is None)
+        scope = Scope(tuple(options.only), tuple(options.accept), options.holdout, OPTION_PREFIX)
         baseline_path = options.path(options.baseline or None) or policy.baseline_path
         ledger = policy.folder / LEDGER_NAME
         save = options.path(options.save)
         reports = [options.here / path for path in options.report]
-        check_report_paths(reports, [baseline_path, policy.file, save])
+        own_files = [baseline_path, own.baseline_path, own.outputs_path, own.file, ledger]
+        check_report_paths(reports, [*own_files, save])
         if save:
-            check_output(
-                save,
-                [
-                    baseline_path,
-                    policy.file,
-                    ledger,
-                    policy.outputs_path,
-                    options.path(options.regrade),
-                ],
-            )
-            if save.exists() and save.stat().st_size and not saved_header(save):
-                message = "it exists and is not a saved run. Give --evalgate-save another name."
-                raise InputError.at(options.save or save, None, message)
+            _check_save(save, [*own_files, options.path(options.regrade)])
         if options.update:
-            check_output(baseline_path, [policy.file])
+            check_output(baseline_path, [own.file])
             check_outputs_path(policy)
         if scope.holdout:
             read_looks(ledger)
-        outputs = [
-            baseline_path,
-            ledger,
-            policy.file,
-            save,
-            policy.outputs_path,
-            *reports,
-            *options.other_outputs,
-        ]
         baseline = _baseline(baseline_path, options.here, scope, needed=gates)
         header, stored_answers = _header(options, policy), None
         if regrade := options.path(options.regrade):
@@ -99,9 +85,11 @@ class Job:
             header = regrading_header(header, stored_answers.header)
         if gates and baseline:
             refuse_own_answers(baseline.header, header)
+        concurrency = _parsed("concurrency", options.concurrency, values.concurrency)
         return cls(
             options=options,
             policy=policy,
+            own_policy=own,
             scope=scope,
             header=header,
             baseline_path=baseline_path,
@@ -109,18 +97,25 @@ class Job:
             stored_answers=stored_answers,
             gates=gates,
             repeats=_parsed("repeat", options.repeat, values.repeats),
-            concurrency=_parsed("concurrency", options.concurrency, values.concurrency)
-            or policy.concurrency,
+            concurrency=concurrency or policy.concurrency,
             budget=None if options.budget is None else amount("--evalgate-budget", options.budget),
             save=save,
             reports=reports,
-            paths=[] if options.names_paths else _policy_paths(policy),
-            not_code=[path for path in outputs if path],
+            paths=[] if options.names_paths else _policy_paths(own),
+            not_code=[
+                path for path in (*own_files, save, *reports, *options.other_outputs) if path
+            ],
         )
 
     @property
     def stops_early(self) -> bool:
         return self.options.early_stop
+
+    @property
+    def update_scope(self) -> UpdateScope:
+        asked = self.options
+        renew, accept = tuple(asked.renew), tuple(asked.accept)
+        return UpdateScope(asked.new_only, asked.prune, renew, accept, OPTION_PREFIX)
 
     @property
     def will_be_judged(self) -> bool:
@@ -138,6 +133,13 @@ class Job:
         settings = self.policy.settings(category)
         for_baseline = self.options.update and settings.baseline_repeats
         return self.repeats or for_baseline or settings.repeats
+
+
+def _check_save(save: Path, inputs: list[Path | None]) -> None:
+    check_output(save, inputs)
+    if save.exists() and save.stat().st_size and not saved_header(save):
+        message = "it exists and is not a saved run. Give --evalgate-save another name."
+        raise InputError.at(save, None, message)
 
 
 def _baseline(path: Path, here: Path, scope: Scope, *, needed: bool) -> Run | None:

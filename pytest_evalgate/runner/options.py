@@ -51,6 +51,11 @@ class Options:
         for name, given in {"prune": self.prune, "new-only": self.new_only}.items():
             if given and not self.update:
                 raise InputError(f"--evalgate-{name} is part of an update. Add --evalgate-update.")
+        if self.against is not None and self.update and not self.baseline:
+            raise InputError(
+                "--evalgate-against reads another commit's baseline, which an update can't change. "
+                "Leave it out, or name the file to write with --evalgate-baseline."
+            )
         if self.renew and not self.new_only:
             raise InputError("--evalgate-renew adds to --evalgate-new-only. Give that option too.")
         for name in ("repeat", "budget"):

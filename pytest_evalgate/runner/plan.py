@@ -13,6 +13,8 @@ from .job import Job
 from .messages import Case, Manifest, Slot
 from .preflight import check_categories, grader_problems
 from .regrading import Regrading
+from .update_regraded import regrading_problems
+from .update_scope import cases_to_answer
 
 
 class Plan:
@@ -23,6 +25,7 @@ class Plan:
         self.cases = list(map(Case._make, manifest["selected"]))
         self.collected = self.cases + list(map(Case._make, manifest["deselected"]))
         self.categories = {case.category for case in self.collected}
+        self.whole_files = manifest.get("whole_files")
         self.aliases = tuple(
             dict.fromkeys(
                 (case.key, case.fingerprint, key, fingerprint)
@@ -44,6 +47,7 @@ class Plan:
             check_categories(job, self.categories, known)
         if job.gates and self.baseline:
             self.problems = grader_problems(job, self.baseline, self.header, self.cases)
+            self.problems += regrading_problems(self.baseline, job.policy, job.scope, self.aliases)
         if self.baseline and job.will_be_judged and not self.problems:
             check_policy(self.baseline, job.policy, job.scope)
         # After a collection error xdist would go on, and pay for a run that can't be judged.
@@ -99,13 +103,20 @@ class Plan:
             judged_in = {
                 key: was for key, was in places if was in self.categories or job.scope.judges(was)
             }
-        return [
+        wanted = [
             index
             for index, case in enumerate(self.cases)
             if job.options.update or (case.split == HOLDOUT) == job.scope.holdout
             if not job.scope.only
             or job.scope.judges(judged_in.get(concealed(case.key), case.category))
         ]
+        if not job.options.update:
+            return wanted
+        selected = (self.cases[index] for index in wanted)
+        keys = cases_to_answer(
+            self.baseline, self.header, job.policy, job.update_scope, self.collected, selected
+        )
+        return [index for index in wanted if self.cases[index].key in keys]
 
     def _slots_of(self, index: int) -> list[Slot]:
         """pytest-repeat makes several items of one case, and each takes its share."""

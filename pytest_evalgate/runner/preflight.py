@@ -21,8 +21,13 @@ def check_categories(job: Job, collected: set[str], known: set[str]) -> None:
             "Spell it one way."
         )
     job.scope.check_categories(known, job.policy.metrics)
+    whole_suite = bool(collected) and not job.options.names_paths
+    if job.options.against is not None:
+        # Once this is merged, its own policy must hold without the categories that it removed.
+        if whole_suite:
+            job.own_policy.check_categories(collected)
     # A first shard knows only its own categories; the gate that judges it checks the policy.
-    if job.baseline or (collected and (job.options.update or not job.options.names_paths)):
+    elif job.baseline or whole_suite or (collected and job.options.update):
         job.policy.check_categories(known)
 
 
@@ -45,10 +50,11 @@ def grader_problems(job: Job, baseline: Run, header: Header, cases: Sequence[Cas
     if not changed:
         return []
     causes = dict.fromkeys(change for changes in changed.values() for change in changes)
-    outputs = job.policy.outputs_path
+    outputs = job.own_policy.outputs_path
     regrade = (
         "Have the new grader grade the baseline's stored answers, with `pytest --evalgate-update "
-        f"--evalgate-regrade {relative_path(outputs, job.options.here)}`, and then gate again. "
+        f"--evalgate-new-only --evalgate-regrade {relative_path(outputs, job.options.here)}`, "
+        "and then gate again. "
         if outputs and outputs.exists()
         else "Store a new baseline with `pytest --evalgate-update`, from the system as it was "
         "and with the new grader. "

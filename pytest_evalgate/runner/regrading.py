@@ -12,7 +12,7 @@ from ..runs.keys import concealed
 from ..runs.records import Header, Sample
 from ..runs.run import Run
 from ..runs.stored import is_stored_run, read_stored
-from ..store.origins import run_ids
+from ..store.origins import is_regrade_of
 from ..store.outputs import outputs_in_step
 from ..store.provenance import GRADER_LABEL
 from .messages import Case, StoredAnswers
@@ -48,7 +48,7 @@ def regrading_header(header: Header, source: Header) -> Header:
 
 
 def refuse_own_answers(baseline: Header, candidate: Header) -> None:
-    if candidate.regraded and candidate.regraded in {*run_ids(baseline), baseline.regraded}:
+    if is_regrade_of(candidate, baseline):
         raise InputError(
             "these are the baseline's own answers, graded again, so a gate on them would say "
             "nothing about the system. Use --evalgate-regrade with --evalgate-update or "

@@ -11,11 +11,13 @@ from ..gate.decision import Decision
 from ..gate.scope import Scope
 from ..policy.model import Policy
 from ..reports.files import publish
+from ..runs.aliases import aliases_of
 from ..runs.run import Run
 from ..store.ledger import LEDGER_NAME, record_look
 from ..store.log import Log
 from ..store.outputs import old_outputs
 from .regrading import refuse_own_answers
+from .update_regraded import regrading_problems
 
 
 class Verdict(NamedTuple):
@@ -41,7 +43,10 @@ def publish_verdict(
     refuse_own_answers(baseline.header, candidate.header)
     outputs = old_outputs(policy, baseline, log)
     decision = decide(baseline, candidate, policy, scope, full_baseline=outputs)
-    decision = replace(decision, failed_tests=failed_tests)
+    problems = decision.problems + regrading_problems(
+        baseline, policy, scope, aliases_of(candidate)
+    )
+    decision = replace(decision, failed_tests=failed_tests, problems=tuple(dict.fromkeys(problems)))
     try:
         decision = _with_holdout_use_recorded(decision, baseline)
         return Verdict(decision, publish(decision, reports, outputs=show_outputs))

@@ -181,7 +181,7 @@ def test_any_two_logged_runs_can_be_paired(project):
 
 def test_recorded_numbers_are_compared_while_the_baselines_run_is_in_the_log(project):
     project.with_baseline(main=10).script(fail=ids("main", 2))
-    (cost,) = project.gate().expect(0, "cost").category()["recorded"]
+    (cost,) = project.gate().expect(0).category()["recorded"]
     gap = len("SECRET wrong output") - len("right")
     assert (cost["baseline"], cost["change"]) == (5, pytest.approx(2 * gap / 10))
     assert cost["interval"][0] == 0 < cost["change"] < cost["interval"][1]
