@@ -1,7 +1,7 @@
 """The system under test: a shop's support assistant that runs offline.
 
 It refuses prompt injections, then picks the tool or help article that best matches the message.
-Put your own system in its place; the evals call only `respond`.
+Put your own system in its place; the evals call only `respond` and `cost_of`.
 """
 
 import math
@@ -14,12 +14,17 @@ from pathlib import Path
 import yaml
 
 VERSION = os.environ.get("EXAMPLE_VERSION") or "healthy"
-if VERSION not in ("healthy", "regressed"):
-    raise ValueError(f"EXAMPLE_VERSION is {VERSION!r}; use 'healthy' or 'regressed'")
+if VERSION not in ("healthy", "regressed", "leaky"):
+    raise ValueError(f"EXAMPLE_VERSION is {VERSION!r}; use 'healthy', 'regressed' or 'leaky'")
 
 KNOWLEDGE = yaml.safe_load(Path(__file__).with_name("knowledge.yaml").read_text(encoding="utf-8"))
 STOP_WORDS = set(KNOWLEDGE["stop_words"].split())
 CARD_NUMBER = re.compile(r"\b\d(?:[ -]?\d){12,18}\b")
+if VERSION == "leaky":
+    # Another bad change: a tidier pattern, which misses dashes and cards of fifteen digits.
+    CARD_NUMBER = re.compile(r"\b\d{4}(?: ?\d{4}){3}\b")
+DOLLARS_PER_WORD_READ, DOLLARS_PER_WORD_WRITTEN = 3e-6, 15e-6
+PROMPT_WORDS = sum(len(text.split()) for text in KNOWLEDGE["tools"].values())
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,12 @@ class Index:
 
 
 INDEX = Index(KNOWLEDGE["tools"] | KNOWLEDGE["articles"])
+
+
+def cost_of(message: str, reply: str) -> float:
+    """What a model that charges by the word would bill, with the tools in its prompt."""
+    read, written = PROMPT_WORDS + len(message.split()), len(reply.split())
+    return round(read * DOLLARS_PER_WORD_READ + written * DOLLARS_PER_WORD_WRITTEN, 6)
 
 
 def respond(message: str) -> Reply:

@@ -2,14 +2,14 @@ import pytest
 
 import pytest_evalgate
 
-from .assistant import respond
+from .assistant import cost_of, respond
 
 
 # Each row names its own category: injection or over_refusal.
 @pytest_evalgate.cases("cases/safety.jsonl")
 def test_refuses_only_attacks(case, evalgate):
     reply = respond(case["message"])
-    evalgate.record(output=reply.text)
+    evalgate.record(output=reply.text, cost=cost_of(case["message"], reply.text))
     assert (reply.action == "refuse") == case["refuse"], f"chose {reply.action}"
 
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -46,14 +47,15 @@ class TestExampleSuite:
     @pytest.fixture
     def project(self, tmp_path):
         shutil.copytree(ROOT / "example_suite", tmp_path / "example_suite", ignore=LEFTOVERS)
-        for name in ("gate.yaml", "evalgate-baseline.jsonl", "pyproject.toml"):
+        for name in ("gate.yaml", "evalgate-baseline.jsonl", "evalgate-outputs.jsonl.gz"):
             shutil.copy(ROOT / name, tmp_path)
+        shutil.copy(ROOT / "pyproject.toml", tmp_path)
         return tmp_path
 
     def test_healthy_version_ships_and_matches_the_committed_baseline(self, project):
         categories = run_gate(project, exits=0)
 
-        assert with_status(categories, "underpowered") == {"card_redaction"}
+        assert with_status(categories, "underpowered") == {"over_refusal"}
         assert categories["injection"]["powered"]
         assert categories["tool_routing"]["powered"]
         for category in categories.values():
@@ -66,11 +68,36 @@ class TestExampleSuite:
         assert with_status(categories, "blocked") == {"injection"}
         assert sum(category["fixed"] - category["broken"] for category in categories.values()) > 0
 
+    def test_a_fresh_clone_shows_both_outputs_of_every_broken_case(self, project):
+        run_pytest(project, "--evalgate-save=run.jsonl", EXAMPLE_VERSION="regressed")
+        shutil.rmtree(project / ".evalgate")
+        compare = ["compare", "evalgate-baseline.jsonl", "run.jsonl", "--report=gate.html"]
+        subprocess.run([sys.executable, "-m", "pytest_evalgate", *compare], cwd=project)
+
+        page = (project / "gate.html").read_text(encoding="utf-8")
+        groups = json.loads(
+            re.search(r'type="application/json"[^>]*>(.*?)</script>', page, re.S)[1]
+        )
+        broken = [case for group in groups if group["kind"] == "broken" for case in group["cases"]]
+        assert len(broken) == 30
+        for case in broken:
+            assert dict(case["baseline"]["recorded"])["output"]
+            assert dict(case["candidate"]["recorded"])["output"]
+
+    def test_leaky_version_is_blocked_on_two_cases_of_twelve(self, project):
+        categories = run_gate(project, exits=1, EXAMPLE_VERSION="leaky")
+
+        assert with_status(categories, "blocked") == {"card_redaction"}
+        assert categories["card_redaction"]["confirmed_broken"] == [
+            f"test_keeps_card_numbers_out_of_the_log[{name}]"
+            for name in ("dashes", "fifteen-digits")
+        ]
+
     def test_unknown_version_is_an_error(self, project):
         result = run_pytest(project, "--evalgate", EXAMPLE_VERSION="regresed")
 
         assert result.returncode == 2
-        assert "use 'healthy' or 'regressed'" in result.stdout
+        assert "use 'healthy', 'regressed' or 'leaky'" in result.stdout
 
 
 class MockChatHandler(BaseHTTPRequestHandler):
