@@ -31,6 +31,7 @@ from .update_scope import Collected, UpdateScope
 
 __all__ = ["UnfitRun", "Update", "update_baseline"]
 
+_RESUME = "rerun with --evalgate-resume to pay only for those"
 _NO_ANSWER = "No eval gave an answer. Check that the evals are collected, not skipped."
 
 
@@ -131,9 +132,11 @@ def _check_fit(run: Run, scope: UpdateScope) -> None:
         where = f", most of those in {listed(sorted(worst))}" if worst else ""
         detail = run.details[int(np.argmax(errored))]
         example = f" One says: {detail.message[:200]}." if detail and detail.message else ""
+        imported = run.header.purpose == "imported"
+        again = "export the results again" if imported else _RESUME
         raise UnfitRun(
             f"{errored.sum():,} of {tried.sum():,} samples ended in an error{where}.{example} "
-            "Fix the cause, then rerun with --evalgate-resume to pay only for those."
+            f"Fix the cause, then {again}."
         )
     # With nothing new to answer, an update may still follow moves and prune.
     if not (run.answered.any() or (scope.new_only and run.end and run.end.unselected)):

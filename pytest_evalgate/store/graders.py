@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from ..runs.labels import changed_grader_labels
 from ..runs.records import Header
 from .provenance import GRADER_LABEL, grader_digests
 
@@ -33,9 +34,11 @@ def changed_graders(
 
     Each of `places` is a category in the baseline and the category that its cases have now.
     """
-    if baseline.purpose == "imported":  # A table doesn't say what graded it.
-        return {}
-    relabelled = baseline.labels.get(GRADER_LABEL) != candidate.labels.get(GRADER_LABEL)
+    labels = changed_grader_labels(baseline.labels, candidate.labels)
+    if baseline.purpose == "imported":  # Only the tool's own labels say what graded its results.
+        return {was: tuple(map(_label, labels)) for was, _ in places if labels}
+    if baseline.labels.get(GRADER_LABEL) != candidate.labels.get(GRADER_LABEL):
+        labels.insert(0, GRADER_LABEL)
     # Listing a shared file under just the categories that use it changes no grade.
     narrowed = {
         path
@@ -48,9 +51,13 @@ def changed_graders(
         after = candidate.grader_files | candidate.category_graders.get(now, {})
         shared = {p: d for p, d in baseline.grader_files.items() if p in after or p not in narrowed}
         found = _changed_files(shared | baseline.category_graders.get(was, {}), after)
-        for change in [f"the label `{GRADER_LABEL}`"] * relabelled + found:
+        for change in (*map(_label, labels), *found):
             changes.setdefault(was, {})[change] = None
     return {category: tuple(found) for category, found in changes.items()}
+
+
+def _label(name: str) -> str:
+    return f"the label `{name}`"
 
 
 def _changed_files(before: Digests, after: Digests) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ..errors import InputError
-from ..files.records import json_lines
+from ..files.json_rows import json_lines
 from ..files.writing import unwritable
 from ..runs.keys import concealed, digest
 from ..runs.records import Header

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import InputError, listed, quoted
 from ..runs.keys import digest
+from ..runs.labels import joined_header
 from ..runs.records import End, Header
 from ..runs.run import Run, with_usual_repeats
 
@@ -52,11 +53,10 @@ def merge_shards(shards: Sequence[Run]) -> Run:
 def _merged_header(shards: Sequence[Run]) -> Header:
     headers = [shard.header for shard in shards]
     return msgspec.structs.replace(
-        headers[0],
+        joined_header(headers) if all(map(_is_imported, shards)) else headers[0],
         run_id="shards-" + digest(" ".join(sorted(header.run_id for header in headers)))[:8],
         shard=None,
         category_graders=dict(sorted(ChainMap(*(h.category_graders for h in headers)).items())),
-        lower_is_better=tuple(sorted({name for h in headers for name in h.lower_is_better})),
     )
 
 
@@ -71,11 +71,14 @@ def _is_imported(run: Run) -> bool:
 def _check_alike(shards: Sequence[Run]) -> None:
     """A shard may know only its own categories, so their graders are compared one by one."""
     seen: dict[str, tuple[Run, object]] = {}
+    # Another tool's files may be the parts of one suite, each with labels of its own.
+    imported = all(map(_is_imported, shards))
+    fix = "Export them from one run." if imported else "Rerun the older one."
     for shard in shards:
         header = shard.header
         facts = {
             "commit": header.commit,
-            "labels": header.labels,
+            "labels": {} if imported else header.labels,
             "grader_files": header.grader_files,
             "source of stored answers": header.regraded,
             **{
@@ -87,7 +90,7 @@ def _check_alike(shards: Sequence[Run]) -> None:
             if ours != theirs:
                 raise InputError(
                     f"{first.source} and {shard.source} are not shards of one run: they differ "
-                    f"in their {name}, {quoted(ours)} and {quoted(theirs)}. Rerun the older one."
+                    f"in their {name}, {quoted(ours)} and {quoted(theirs)}. {fix}"
                 )
 
 
@@ -103,6 +106,7 @@ def _absent(shards: Sequence[Run]) -> list[str]:
 def _same_results(one: Run, other: Run) -> bool:
     return (
         one.keys == other.keys
+        and one.header.labels == other.header.labels
         and np.array_equal(one.samples, other.samples)
         and list(one.outcomes) == list(other.outcomes)
         and one.numbers.keys() == other.numbers.keys()
