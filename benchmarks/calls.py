@@ -19,7 +19,7 @@ from pytest_evalgate.gate.family import Family, pair_runs
 from pytest_evalgate.gate.rule import Status, judge
 from pytest_evalgate.gate.scope import Scope
 from pytest_evalgate.policy.model import Policy, Settings
-from pytest_evalgate.sampling.early_stop import EarlyStop
+from pytest_evalgate.sampling.sampler import Sampler
 
 REFERENCE_CALLS = 1600
 WRONG_ANSWER_DELAY = 30  # a wrong answer takes this many times as long as a right one
@@ -61,22 +61,22 @@ def full_run_blocks(trial: Trial) -> bool:
 def replay(trial: Trial, random: np.random.Generator, blocks: bool | None = None) -> Replay:
     """Run the candidate as the plugin would, in a new order."""
     seed = int(random.integers(2**32))
-    stop = EarlyStop(trial.baseline, trial.candidate, trial.policy, Scope(), seed)
-    outcomes = list(trial.candidate.outcomes)
+    sampler = Sampler(trial.baseline, trial.candidate, trial.policy, Scope(), seed)
+    samples = list(trial.candidate)
     running: list[tuple[int, int]] = []
     calls = now = 0
-    for row in stop.schedule(trial.modules):
+    for row in sampler.schedule(trial.modules):
         if len(running) == trial.workers:
             now, finished = heapq.heappop(running)
-            stop.record(finished, outcomes[finished])
-        if stop.wanted(row):
+            sampler.record(samples[finished])
+        if sampler.wanted(row):
             calls += 1
-            duration = 1 if outcomes[row] == "pass" else WRONG_ANSWER_DELAY
+            duration = 1 if samples[row].outcome == "pass" else WRONG_ANSWER_DELAY
             heapq.heappush(running, (now + duration, row))
     for _, finished in running:
-        stop.record(finished, outcomes[finished])
+        sampler.record(samples[finished])
     blocks = full_run_blocks(trial) if blocks is None else blocks
-    return Replay(calls, len(outcomes), blocks, stop.blocked != blocks)
+    return Replay(calls, len(samples), blocks, sampler.blocked != blocks)
 
 
 def mean(replays: Iterable[Replay]) -> Replay:

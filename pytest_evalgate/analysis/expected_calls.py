@@ -4,7 +4,7 @@ import numpy as np
 
 from ..gate.rule import Finding, Member
 from ..policy.model import Policy
-from ..sampling.watch import Watch
+from ..sampling.sequential import SequentialTest
 from ..stats.answers import Answers, Paired
 from ..stats.breaks import expected_retests
 from ..stats.completions import FAILED, PASSED, Draws
@@ -75,9 +75,9 @@ def _share_run(category: CategoryPlan, policy: Policy, random: np.random.Generat
     finding = Finding(
         Member(category.name, category.settings, paired), policy, 1.0, category.level, 1
     )
-    watch = Watch(finding, Draws.of(paired, order), weights[order], sharing=1)
+    test = SequentialTest(finding, Draws.of(paired, order), weights[order], sharing=1)
     for place, passed in enumerate(after.ravel()[order].tolist()):
-        watch.record(place, PASSED if passed else FAILED)
-        if watch.settled:
+        test.record(place, PASSED if passed else FAILED)
+        if test.settled:
             return (place + 1) / after.size
     return 1.0

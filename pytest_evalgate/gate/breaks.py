@@ -6,12 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError, quoted
+from ..policy.model import REPEATS_FOR_RETESTS
 from ..runs.pairing import Pairing
 from ..runs.run import Run
 from ..stats.answers import Paired
 from ..stats.arrays import Ints
 from ..stats.breaks import BreakTest, repeats_needed
 from .metrics import Measure
+
+# Errors can leave a few cases short of baseline answers. They are reported as not protected.
+_MOST_WITH_FEW_ANSWERS = 0.1
 
 
 class Tested(NamedTuple):
@@ -66,11 +70,16 @@ def find_breaks(
 
 
 def check_repeats(name: str, paired: Paired, level: float) -> None:
-    needed, most = repeats_needed(len(paired), level), int(paired.baseline.counts.max())
-    if most < needed:
+    """Refuse a baseline whose repeats are too few for retests to confirm that a case broke."""
+    needed, counts = repeats_needed(len(paired), level), paired.baseline.counts
+    short = counts[counts < needed]
+    if len(short) > _MOST_WITH_FEW_ANSWERS * len(counts):
+        which = "" if len(short) == len(counts) else f" for {len(short):,} of {len(counts):,} cases"
         raise InputError(
             f"{quoted(name)} has `rule: no_new_failures`, which needs {needed} answers to each "
-            f"case in the baseline, and it has {most}. Store more with `pytest --evalgate-update`."
+            f"case in the baseline, and it has only {short.max()}{which}. Set `baseline_repeats: "
+            f"{max(needed, REPEATS_FOR_RETESTS)}` for the category, and store them with "
+            "`pytest --evalgate-update`."
         )
 
 

@@ -1,14 +1,26 @@
-"""Whether a stored stop applies to the baseline and the policy under which a run is judged."""
+"""What may stop early, and whether a stored stop applies under a given baseline and policy."""
 
 import hashlib
 import json
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from ..runs.stops import Settled, StoredStop
 from ..stats.answers import Paired, cluster_index
-from .rule import Finding
+from .rule import Finding, Member
+
+
+def has_limit(member: Member[Any]) -> bool:
+    return member.settings.floor is not None or member.settings.ceiling is not None
+
+
+def needs_every_sample(member: Member[Any]) -> bool:
+    """Whether any one sample could make it block. Early stopping bounds only a pass rate."""
+    by_case = member.rule.retests or not member.rule.has_margin
+    blocking_metric = bool(member.measure.name) and member.settings.blocking
+    return by_case or blocking_metric or has_limit(member)
 
 
 def terms_of(finding: Finding) -> str:
@@ -19,7 +31,7 @@ def terms_of(finding: Finding) -> str:
     member, policy = finding.member, finding.policy
     settings = member.settings
     terms = [
-        [settings.blocking, settings.rule, settings.underpowered],
+        [settings.blocking, settings.rule, settings.when_underpowered, member.tolerates_missing],
         [finding.family_level, finding.family_size, policy.correction],
         [policy.power, policy.confidence, policy.interval],
         _in_any_order(member.paired),
@@ -32,7 +44,7 @@ def settled_for(stored: StoredStop, finding: Finding) -> Settled | None:
     settings = finding.member.settings
     wider_by = settings.margin - Fraction(stored.margin)
     # Under `underpowered: warn` a wider margin can add a block, as it is easier to be powered for.
-    if wider_by and settings.underpowered == "warn":
+    if wider_by and settings.when_underpowered == "warn":
         return None
     holds = wider_by >= 0 if stored.settled == "clear" else wider_by <= 0
     return stored.settled if holds else None

@@ -1,19 +1,32 @@
-"""The results of a run that stopped early: estimates for the full run, with wider intervals."""
+"""The results of a run that stopped early: estimates for the full run, with wider intervals.
+
+Nothing is replayed. A status rests on the stops that the run stores, where they apply to this
+baseline and policy, and on what the samples that ran make certain.
+"""
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from ..policy.model import Policy
 from ..runs.pairing import Pairing
-from ..sampling.early_stop import EarlyStop
-from ..sampling.watch import Watch
-from ..stats.completions import FAILED, UNKNOWN, Completions, Draws
+from ..runs.stops import Settled, StoredStop
+from ..stats.arrays import Ints
+from ..stats.completions import UNKNOWN, Completions, Draws
 from ..stats.intervals import Interval
 from .decision import Result, Stop, StopReason
+from .draws import OUTCOME_CODES, draws_of, paired_rows, unpaired_rows
 from .family import Family
 from .figures import result_of
-from .rule import Judgement, Member, Status, judge, judge_total, too_many_unpaired
+from .rule import NO_CASES, Finding, Judgement, Member, judge, judge_total, uncorrected
 from .scope import Scope
+from .status import Facts, Shortfall, Status, status_of
+from .stop_terms import needs_every_sample, settled_for, terms_of
+
+# From fewer answered cases, no rate or change is given.
+FEWEST_CASES_TO_ESTIMATE = 10
 
 
 @dataclass(frozen=True)
@@ -26,13 +39,6 @@ class _Projection:
     likeliest: float
     fewer: float  # how far the interval for the failures reaches below `likeliest`
     more: float
-
-    @classmethod
-    def of(cls, seen: Member, watch: Watch, confidence: float) -> "_Projection":
-        completions = Completions(watch.draws, watch.outcomes)
-        low, high = watch.failures_interval(confidence)
-        total = min(max(completions.expected_total, low), high)
-        return cls(seen, watch.draws, completions, total, total - low, high - total)
 
     def member(self, failures: float) -> Member:
         return replace(self.seen, paired=self.draws.paired(self.completions.nearest(failures)))
@@ -52,110 +58,184 @@ class _Projection:
         return Interval(max(floor, estimate - down), min(1.0, estimate + up))
 
 
+@dataclass(frozen=True)
+class _PartRun:
+    """A member with samples that didn't run."""
+
+    seen: Member[Any]
+    samples_run: int
+    samples_planned: int
+    lacks_pairs: bool  # False where only new cases were left
+    settled: Settled | None = None
+    projection: _Projection | None = None
+
+    @property
+    def mildest(self) -> Member[Any]:
+        return self.projection.mildest if self.projection else self.seen
+
+
+class _StoppedRun:
+    def __init__(self, pairing: Pairing, family: Family) -> None:
+        self._pairing, self._judged, run = pairing, family.judged, pairing.candidate
+        self._stops = {stop.name: stop for stop in run.end.stops} if run.end else {}
+        self._outcomes: Ints = np.array([OUTCOME_CODES[name] for name in run.outcomes])
+        # Completions need the samples shuffled. NumPy keeps this generator's stream fixed.
+        self._turns = np.random.RandomState(0).permutation(len(run))
+
+    def part_run(self, finding: Finding[Any]) -> _PartRun | None:
+        member = finding.member
+        paired = self._outcomes[paired_rows(self._pairing, member.cases)] == UNKNOWN
+        others = (
+            unpaired_rows(self._pairing, member) if member.category in self._judged else NO_CASES
+        )
+        unrun = np.append(paired, self._outcomes[others] == UNKNOWN)
+        if not unrun.any():
+            return None
+        # A rate over some of the cases can't be held against a floor or a ceiling.
+        seen = replace(member, level=None)
+        part = _PartRun(seen, int(np.count_nonzero(~unrun)), len(unrun), bool(paired.any()))
+        stored = self._stops.get(member.name)
+        if stored and not member.measure.name and stored.terms == terms_of(finding):
+            settled = settled_for(stored, finding)
+            if settled == "clear" and (needs_every_sample(member) or unrun[len(paired) :].any()):
+                settled = None
+            part = replace(part, settled=settled, projection=self._projection(seen, stored))
+        return replace(part, settled="alarm") if member.rule.violation(member) else part
+
+    def completions(self, member: Member) -> tuple[Draws, Completions]:
+        rows, draws = draws_of(self._pairing, member, self._turns)
+        return draws, Completions(draws, self._outcomes[rows])
+
+    def _projection(self, seen: Member, stored: StoredStop) -> _Projection:
+        draws, completions = self.completions(seen)
+        low, high = stored.fewest_failures, stored.most_failures
+        total = min(max(completions.expected_total, low), high)
+        return _Projection(seen, draws, completions, total, total - low, high - total)
+
+
 def stopped_results(
     pairing: Pairing, family: Family, policy: Policy, scope: Scope
 ) -> tuple[list[Result], Result]:
-    """For the family's members, and for the total.
+    """Return a result for each of the family's members, and one for the total."""
+    run, members = _StoppedRun(pairing, family), family.members
+    parts = [run.part_run(finding) for finding in uncorrected(members, policy)]
+    judgements = judge([p.mildest if p else m for p, m in zip(parts, members, strict=True)], policy)
+    for index, (part, judgement) in enumerate(zip(parts, judgements, strict=True)):
+        if part and not part.lacks_pairs and judgement.finding.blocks_on_regression:
+            parts[index] = replace(part, settled="alarm")
+    blocked = any(
+        member.settings.blocking
+        and not scope.accepts(member.name, member.category)
+        and (part.settled == "alarm" if part else judgement.status is Status.BLOCKED)
+        for member, part, judgement in zip(members, parts, judgements, strict=True)
+    )
+    settled = {part.seen.name for part in parts if part and part.settled}
 
-    The stops are found again from the run's seed and outcomes. So a stored run gives the same
-    decision, and can't pass under a policy or a baseline for which it settles nothing.
-    """
-    run = pairing.candidate
-    stop = EarlyStop(pairing.baseline, run, policy, scope, run.header.seed or 0)
-    for row, outcome in enumerate(run.outcomes):
-        stop.record(row, outcome)
-    members = family.members
-    projections = {
-        index: _Projection.of(members[index], watch, policy.confidence)
-        for index, watch in stop.watches.items()
-        if (watch.outcomes == UNKNOWN).any()
-    }
-    mildest = [projections[i].mildest if i in projections else m for i, m in enumerate(members)]
-    results = []
-    for index, judgement in enumerate(judge(mildest, policy)):
-        projection = projections.get(index)
-        result = _estimated(judgement, projection) if projection else result_of(judgement)
-        if (watch := stop.watches.get(index)) and (where := _stop(stop, watch)):
-            result = replace(result, stop=where)
-            if projection or result.settings.rule == "must_pass":
-                result = _with_status(result, judgement, where.reason)
-        results.append(result)
-    parts = {i: projections.get(i) for i in stop.watches if i < len(family.categories)}
-    return results, _total(stop, family.total, parts, policy)
+    def reason(part: _PartRun) -> StopReason:
+        if part.settled or blocked:
+            return part.settled or "run blocked"
+        # An advisory metric can't change the verdict, so it stops with its category.
+        follows = part.seen.category in settled and not needs_every_sample(part.seen)
+        return "categories stopped" if follows else "unsettled"
 
-
-def _stop(stop: EarlyStop, watch: Watch) -> Stop | None:
-    reason: StopReason = watch.settled or ("run blocked" if stop.blocked else "unsettled")
-    return _counted(stop, watch.plan.member, reason)
+    results = [
+        _result(judgement, part, reason(part)) if part else result_of(judgement)
+        for part, judgement in zip(parts, judgements, strict=True)
+    ]
+    return results, _total(run, family, parts[: len(family.categories)], policy)
 
 
-def _counted(stop: EarlyStop, member: Member, reason: StopReason) -> Stop | None:
-    known = stop.outcomes[stop.rows_of(member)] != UNKNOWN
-    estimated = bool((stop.outcomes[stop.draws_of(member)[0]] == UNKNOWN).any())
-    return None if known.all() else Stop(reason, int(known.sum()), len(known), estimated)
+def _result(mildest: Judgement[Any], part: _PartRun, reason: StopReason) -> Result:
+    result = _figures(mildest, part)
+    estimated = part.projection is not None and result.change is not None
+    facts, finding = _facts(mildest, result, reason), mildest.finding
+    causes = finding.causes if facts.shown or facts.blocks else ()
+    if reason == "alarm" and not causes:
+        causes = ("drop",) if facts.shown else ("not ruled out",)
+    return replace(
+        result,
+        status=status_of(facts),
+        shown=facts.shown,
+        causes=causes,
+        shortfall=_certain_shortfall(mildest),
+        stop=Stop(reason, part.samples_run, part.samples_planned, estimated),
+    )
 
 
-def _estimated(mildest: Judgement, projection: _Projection) -> Result:
-    """Counts of cases and answers are as seen. The other figures are for the full run."""
-    seen, finding = projection.seen, mildest.finding
-    if not seen.comparison.n:
-        return result_of(replace(mildest, finding=replace(finding, member=seen, p_adjusted=1.0)))
+def _figures(mildest: Judgement[Any], part: _PartRun) -> Result:
+    """Counts of cases and answers are as seen. A pass rate's other figures are for the full run."""
+    seen, projection, finding = part.seen, part.projection, mildest.finding
+    as_seen = result_of(replace(mildest, finding=replace(finding, member=seen)))
+    enough = as_seen.paired >= FEWEST_CASES_TO_ESTIMATE
+    if not part.lacks_pairs or (enough and seen.measure.name):
+        return as_seen
+    if not (enough and projection):
+        # Unstable cases run first, so the plain rate of those that ran would mislead.
+        p_value = finding.member.comparison.p_worse if projection and as_seen.paired else 1.0
+        return replace(
+            as_seen,
+            candidate_rate=None,
+            candidate_interval=None,
+            change=None,
+            interval=None,
+            p_value=p_value,
+            p_adjusted=max(p_value, finding.p_adjusted),
+        )
     likeliest = replace(finding, member=projection.member(projection.likeliest))
     result = result_of(replace(mildest, finding=likeliest))
     return replace(
         result,
-        paired=seen.comparison.n,
-        broken=seen.comparison.broken_cases,
-        fixed=seen.comparison.fixed_cases,
-        wrong_answers=seen.wrong_answers,
+        paired=as_seen.paired,
+        broken=as_seen.broken,
+        fixed=as_seen.fixed,
+        wrong_answers=as_seen.wrong_answers,
         interval=projection.widened(result.change, result.interval, -1),
         candidate_interval=projection.widened(result.candidate_rate, result.candidate_interval, 0),
         p_value=finding.member.comparison.p_worse,
     )
 
 
-def _with_status(result: Result, mildest: Judgement, reason: StopReason) -> Result:
-    """Only a settled alarm blocks. No other status claims more than the wider interval."""
-    settings, finding = result.settings, mildest.finding
-    if reason == "alarm":
-        status = Status.BLOCKED if settings.blocking else Status.REGRESSED
-        return replace(
-            result, status=status, shown=result.shown or settings.rule != "non_inferiority"
-        )
-    if reason == "unsettled" or too_many_unpaired(finding.member):
-        status = Status.INCOMPLETE
-    elif reason == "run blocked" or result.interval is None:
-        status = Status.INCONCLUSIVE
-    elif finding.shown:
-        status = Status.REGRESSED
-    elif mildest.status is Status.IMPROVED and result.interval.low > 0:
-        status = Status.IMPROVED
-    elif not result.powered:
-        status = Status.UNDERPOWERED
-    else:
-        status = Status.PASS if result.interval.low >= -settings.margin else Status.INCONCLUSIVE
-    return replace(result, status=status, shown=status is Status.REGRESSED)
+def _certain_shortfall(mildest: Judgement[Any]) -> Shortfall | None:
+    """A stop has already weighed the missing samples, and it leaves failures without retests."""
+    return mildest.shortfall if mildest.shortfall in ("unpaired", "new cases crashed") else None
+
+
+def _facts(mildest: Judgement[Any], result: Result, reason: StopReason) -> Facts:
+    """Only a settled alarm blocks, and no other fact claims more than the wider interval."""
+    member, alarm = mildest.finding.member, reason == "alarm"
+    blocks = alarm and member.settings.blocking
+    judged = reason in ("clear", "categories stopped") and result.interval is not None
+    ends = sorted(-end if member.measure.lower_is_better else end for end in result.interval or ())
+    return Facts(
+        blocks_on_regression=blocks,
+        incomplete=reason == "unsettled" or _certain_shortfall(mildest) is not None,
+        blocks=blocks,
+        shown=mildest.facts.shown if judged or (blocks and member.rule.demands_proof) else alarm,
+        improved=judged and mildest.facts.improved and ends[0] > 0,
+        powered=not judged or result.powered,
+        rules_out_margin=judged and ends[0] >= -member.settings.margin,
+    )
 
 
 def _total(
-    stop: EarlyStop, seen: Member, parts: dict[int, _Projection | None], policy: Policy
+    run: _StoppedRun, family: Family, categories: list[_PartRun | None], policy: Policy
 ) -> Result:
-    """Categories stop at different points, so the total is put together from theirs."""
-    where = _counted(stop, stop.family.total, "categories stopped")
-    if not (where and where.estimated):
-        return replace(result_of(judge_total(seen, policy)), stop=where)
-    failures = 0.0
-    for index, part in parts.items():
-        watch = stop.watches[index]
-        failures += part.likeliest if part else (watch.outcomes == FAILED) @ watch.draws.sizes
-    rows, draws = stop.draws_of(stop.family.total)
-    projection = _Projection(
-        seen,
-        draws,
-        Completions(draws, stop.outcomes[rows]),
-        failures,
-        fewer=math.hypot(*(part.fewer for part in parts.values() if part)),
-        more=math.hypot(*(part.more for part in parts.values() if part)),
-    )
-    mildest = judge_total(projection.mildest, policy)
-    return _with_status(replace(_estimated(mildest, projection), stop=where), mildest, "clear")
+    """Categories stop at different points, so the total is put together from their estimates."""
+    seen = family.total
+    if not (total := run.part_run(uncorrected([seen], policy)[0])):
+        return result_of(judge_total(seen, policy))
+    parts = [part for part in categories if part and part.lacks_pairs]
+    projections = [part.projection for part in parts if part.projection]
+    if len(projections) == len(parts):
+        draws, completions = run.completions(seen)
+        unseen = sum(p.likeliest - p.completions.total_so_far for p in projections)
+        projection = _Projection(
+            seen,
+            draws,
+            completions,
+            completions.total_so_far + unseen,
+            fewer=math.hypot(*(p.fewer for p in projections)),
+            more=math.hypot(*(p.more for p in projections)),
+        )
+        total = replace(total, projection=projection)
+    return _result(judge_total(total.mildest, policy), total, "categories stopped")

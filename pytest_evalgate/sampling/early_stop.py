@@ -5,71 +5,79 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..gate.family import NO_CASES, Family, pair_runs, unpaired_cases
-from ..gate.rule import Member, assess
+from ..gate.draws import OUTCOME_CODES, draws_of, paired_rows, unpaired_rows
+from ..gate.family import Family
+from ..gate.rule import Member, uncorrected
 from ..gate.scope import Scope
+from ..gate.stop_terms import has_limit, needs_every_sample
 from ..policy.model import Policy
 from ..runs.columns import Coded
+from ..runs.pairing import Pairing
 from ..runs.records import Outcome
-from ..runs.run import Run
 from ..runs.stops import StoredStop
 from ..stats.arrays import Floats, Ints
-from ..stats.completions import FAILED, MISSING, PASSED, UNKNOWN, Draws
+from ..stats.completions import UNKNOWN
 from ..stats.confidence_sequence import weighted_order
 from ..stats.forecasts import draw_weights
-from .watch import Watch
+from .sequential import SequentialTest
 
 PASSES = 6
 _LONGEST_FIRST_PASS = 200
-_CODES = {"unrun": UNKNOWN, "pass": PASSED, "fail": FAILED, "error": MISSING, "skip": MISSING}
 
 
 class EarlyStop:
-    """`planned` has a row for each sample of the split being judged; its outcomes are ignored.
+    """`pairing` has the planned run, with every sample passing. A row is a place in that run.
 
     All that it decides follows from the seed and the outcomes, in whatever order they arrive.
     """
 
     def __init__(
-        self, baseline: Run, planned: Run, policy: Policy, scope: Scope, seed: int
+        self, pairing: Pairing, family: Family, policy: Policy, scope: Scope, seed: int
     ) -> None:
-        passing = replace(planned, outcomes=Coded.constant("pass", len(planned)))
-        self._pairing = pair_runs(baseline, passing, policy, holdout=scope.holdout)
-        self._scope = scope
-        self.family = family = Family.of(self._pairing, policy, scope)
         self.blocked = False
-        self.outcomes: Ints = np.full(len(planned), UNKNOWN, dtype=np.int8)
-        weights = self._draw_weights()
-        # Sorted first, so that the order of collection doesn't matter.
-        names = list(zip(planned.keys, planned.samples.tolist(), strict=True))
-        by_name = np.array(sorted(range(len(names)), key=names.__getitem__), dtype=int)
-        self._drawn = by_name[weighted_order(weights[by_name], np.random.default_rng(seed))]
-        self._turns = np.argsort(self._drawn)
+        self._scope = scope
+        size = len(pairing.candidate)
+        weights = _draw_weights(pairing, family)
+        self._drawn = _drawn_order(pairing, weights, seed)
+        turns = np.argsort(self._drawn)
 
-        self.watches: dict[int, Watch] = {}  # by place among the family's members
-        # Each row's watches, with its place in their draws unless it has no baseline.
-        self._places: list[list[tuple[Watch, int | None]]] = [[] for _ in names]
-        blocking = sum(member.settings.blocking for member in family.members)
-        for index, plan in enumerate(assess(family.members, policy)):
+        self._tests: list[SequentialTest] = []
+        # For each row, the tests that draw it, with its place among their draws.
+        self._places: list[list[tuple[SequentialTest, int]]] = [[] for _ in range(size)]
+        self._needed_unless_blocked = np.zeros(size, dtype=bool)
+        self._always_needed = np.zeros(size, dtype=bool)
+        self._blocks_if_wrong = np.zeros(size, dtype=bool)
+        blocking = sum(m.settings.blocking and not m.measure.name for m in family.members)
+        for plan in uncorrected(family.members, policy):
             member = plan.member
-            if not len(self.rows_of(member)):
+            if not (member.is_pool or member.category in family.judged):
                 continue
-            rows, draws = self.draws_of(member)
+            if needs_every_sample(member):
+                rows = np.append(paired_rows(pairing, member.cases), unpaired_rows(pairing, member))
+                self._needed_unless_blocked[rows] = True
+                self._always_needed[rows] |= has_limit(member)
+                if not (member.rule.has_margin or member.measure.name):
+                    self._blocks_if_wrong[rows] |= self._can_block(member)
+            if member.measure.name:
+                continue
+            rows, draws = draws_of(pairing, member, turns)
+            # The test follows the drop alone. The gate itself weighs floors, ceilings and retests.
+            plan = replace(plan, member=replace(member, level=None, breaks=None))
             sharing = blocking if member.settings.blocking else 1
-            self.watches[index] = watch = Watch(plan, draws, weights[rows], sharing)
+            self._tests.append(test := SequentialTest(plan, draws, weights[rows], sharing))
             for place, row in enumerate(rows.tolist()):
-                self._places[row].append((watch, place))
-            for row in self._unpaired_rows(member).tolist():
-                self._places[row].append((watch, None))
+                self._places[row].append((test, place))
+        # A new case could crash, and a category without a pass rate has no test to stop it.
+        self._undrawn = np.array([not places for places in self._places], dtype=bool)
+        self._needed_unless_blocked |= self._undrawn
 
     def schedule(self, groups: Sequence[Hashable] | None = None) -> list[int]:
-        """The rows in running order. Those that have no baseline come last.
+        """The rows in running order. Those that no test draws, such as new cases, come last.
 
         Rows of one group share fixtures, so they run together within each of a few passes.
         Every other pass runs backwards, so that one group spans the join.
         """
-        unpaired = np.array([all(at is None for _, at in places) for places in self._places])
-        order = self._drawn[np.argsort(unpaired[self._drawn], kind="stable")]
+        order = self._drawn[np.argsort(self._undrawn[self._drawn], kind="stable")]
         if groups is None or not len(order):
             return list(map(int, order))
         numbers = Coded.of(groups).codes
@@ -81,62 +89,40 @@ class EarlyStop:
         ]
 
     def wanted(self, row: int) -> bool:
-        places = self._places[row]
-        return not self.blocked and not (places and all(watch.settled for watch, _ in places))
+        if self.blocked:
+            return bool(self._always_needed[row])
+        unsettled = any(not test.settled for test, _ in self._places[row])
+        return unsettled or bool(self._needed_unless_blocked[row])
 
     def record(self, row: int, outcome: Outcome) -> None:
         """An error that the policy counts as a wrong answer must be given as "fail"."""
-        self.outcomes[row] = _CODES[outcome]
-        for watch, place in self._places[row]:
-            member = watch.plan.member
-            if place is not None:
-                watch.record(place, _CODES[outcome])
-            if outcome == "fail" and member.settings.rule == "must_pass":
-                watch.settled = "alarm"
-            if watch.settled == "alarm" and member.settings.blocking:
-                self.blocked |= not self._scope.accepts(member.name)
+        self.blocked |= outcome == "fail" and bool(self._blocks_if_wrong[row])
+        for test, place in self._places[row]:
+            test.record(place, OUTCOME_CODES[outcome])
+            self.blocked |= test.settled == "alarm" and self._can_block(test.plan.member)
 
     def stops(self) -> tuple[StoredStop, ...]:
-        """One for each category or pool that has a sample left."""
-        return tuple(
-            watch.stored()
-            for watch in self.watches.values()
-            if (self.outcomes[self.rows_of(watch.plan.member)] == UNKNOWN).any()
-        )
+        """One for each category or pool that has a paired sample left."""
+        return tuple(test.stored() for test in self._tests if (test.outcomes == UNKNOWN).any())
 
-    def rows_of(self, member: Member) -> Ints:
-        paired = self._paired_rows(self.family.cases_of(member))
-        return np.concatenate((paired, self._unpaired_rows(member)))
+    def _can_block(self, member: Member) -> bool:
+        return member.settings.blocking and not self._scope.accepts(member.name, member.category)
 
-    def draws_of(self, member: Member) -> tuple[Ints, Draws]:
-        """The member's paired rows in their drawn order, and the same as draws."""
-        rows = self._paired_rows(self.family.cases_of(member))
-        order = np.argsort(self._turns[rows])
-        return rows[order], Draws.of(member.paired, order)
 
-    def _paired_rows(self, baseline_cases: Ints) -> Ints:
-        paired = self._pairing.paired.candidate.counts[baseline_cases] > 0
-        return self._rows(self._pairing.match[baseline_cases[paired]])
+def _drawn_order(pairing: Pairing, weights: Floats, seed: int) -> Ints:
+    """The rows are sorted first, so that the order in which they were collected doesn't matter."""
+    planned = pairing.candidate
+    names = list(zip(planned.keys, planned.samples.tolist(), strict=True))
+    by_name = np.array(sorted(range(len(names)), key=names.__getitem__), dtype=int)
+    return by_name[weighted_order(weights[by_name], np.random.default_rng(seed))]
 
-    def _unpaired_rows(self, member: Member) -> Ints:
-        family = self.family
-        if member is family.overall or member is family.total or member.name not in family.cases:
-            return NO_CASES
-        return self._rows(unpaired_cases(self._pairing, member.name, family.cases[member.name]))
 
-    def _rows(self, candidate_cases: Ints) -> Ints:
-        """By case and then by repeat."""
-        cases = self._pairing.candidate.cases
-        sizes = cases.starts[candidate_cases + 1] - cases.starts[candidate_cases]
-        offsets = cases.starts[candidate_cases] - (np.cumsum(sizes) - sizes)
-        return np.asarray(cases.rows[np.repeat(offsets, sizes) + np.arange(sizes.sum())])
-
-    def _draw_weights(self) -> Floats:
-        weights = np.ones(len(self._pairing.candidate))
-        for cases in self._pairing.groups.values():
-            paired = self._pairing.paired.take(cases)
-            own = draw_weights(paired.baseline, paired.candidate.counts)
-            # Categories take equal turns, so that a small one that blocks is soon found.
-            # A pool is better served by drawing on each in proportion to its size.
-            weights[self._paired_rows(cases)] = own if self.family.overall else own / own.sum()
-        return weights
+def _draw_weights(pairing: Pairing, family: Family) -> Floats:
+    weights = np.ones(len(pairing.candidate))
+    for cases in pairing.groups.values():
+        paired = pairing.paired.take(cases)
+        own = draw_weights(paired.baseline, paired.candidate.counts)
+        # Categories take equal turns, so that a small one that blocks is soon found.
+        # A pool is better served by drawing on each in proportion to its size.
+        weights[paired_rows(pairing, cases)] = own if family.overall else own / own.sum()
+    return weights

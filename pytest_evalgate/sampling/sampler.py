@@ -1,14 +1,18 @@
 """Early stopping and retests together: which samples a gated run takes, and in what order."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
-from ..gate.family import with_errors_judged
+from ..gate.comparable import pair_runs, with_errors_judged
+from ..gate.family import Family
 from ..gate.scope import Scope
 from ..policy.model import Policy
+from ..runs.columns import Coded
 from ..runs.records import Sample
 from ..runs.run import Run
 from ..runs.stops import StoredStop
 from .early_stop import EarlyStop
+from .retests import Retests
 
 
 class Sampler:
@@ -20,21 +24,25 @@ class Sampler:
     def __init__(
         self,
         baseline: Run,
-        planned: Sequence[Sample],
+        planned: Sequence[Sample] | Run,
         policy: Policy,
         scope: Scope,
         seed: int | None,
     ) -> None:
+        run = planned if isinstance(planned, Run) else Run.of(planned)
+        passing = replace(run, outcomes=Coded.constant("pass", len(run)))
+        pairing = pair_runs(baseline, passing, policy, holdout=scope.holdout)
+        family = Family.of(pairing, policy, scope)
         self._policy = policy
-        self._rows = {(sample.case, sample.sample): row for row, sample in enumerate(planned)}
-        self._stop = None
-        if seed is not None:
-            self._stop = EarlyStop(baseline, Run.of(planned), policy, scope, seed)
+        names = zip(run.keys, run.samples.tolist(), strict=True)
+        self._rows = {name: row for row, name in enumerate(names)}
+        self._retests = Retests(pairing, family, policy, scope)
+        self._stop = None if seed is None else EarlyStop(pairing, family, policy, scope, seed)
 
     @property
     def blocked(self) -> bool:
         """Whether the run is already known to be blocked."""
-        return bool(self._stop and self._stop.blocked)
+        return self._retests.blocked or bool(self._stop and self._stop.blocked)
 
     def schedule(self, groups: Sequence[Hashable] | None = None) -> list[int]:
         """The rows in running order. Rows of one group share fixtures."""
@@ -45,15 +53,20 @@ class Sampler:
 
     def record(self, sample: Sample) -> None:
         """Take note of a planned sample or a retest, once no retry can change it."""
+        if sample.outcome == "unrun":
+            return
         if sample.outcome == "error":
             (sample,) = with_errors_judged(Run.of([sample]), self._policy)
-        row = self._rows.get((sample.case, sample.sample))
-        if self._stop and row is not None:
-            self._stop.record(row, sample.outcome)
+        self._retests.record(sample)
+        if self._stop and not sample.retest:
+            self._stop.record(self._rows[sample.case, sample.sample], sample.outcome)
 
     def due(self) -> list[tuple[str, int]]:
         """The retests to take now, as a case's key and a sample number. Each is given once."""
-        return []
+        due = self._retests.due()
+        if self._stop:
+            self._stop.blocked |= self._retests.blocked
+        return due
 
     def stops(self) -> tuple[StoredStop, ...]:
         """What the finished run must store, for the gate to judge it without the unrun samples."""

@@ -1,4 +1,8 @@
-"""How many failures it takes to change a verdict, found by asking the rule about endings."""
+"""How many failures it takes to change a verdict.
+
+The rule weighs more than a count of failures, so the threshold is found by asking the rule itself
+about completions of the run with more and with fewer failures.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -8,12 +12,12 @@ import numpy as np
 
 from ..gate.rule import Finding, Member
 from ..stats.arrays import Bools, Ints
-from ..stats.completions import FAILED, MISSING, Completions, Draws, Lean
+from ..stats.completions import FAILED, MISSING, Completions, Draws, Scenario
 from ..stats.confidence_sequence import Side
 
-LIKELIEST = (Lean(),)
-_NOISE = 2.0
-# Under `underpowered: warn` the noise alone can decide, so it gets the room that the total gets.
+LIKELIEST = (Scenario(),)
+_NOISE = 2.0  # standard errors
+# Under `underpowered: warn` the noise alone can decide, so a stop must hold for more of it.
 _DECISIVE_NOISE = 3.0
 _BUNCHING = {Side.ABOVE: (4.0, 12.0), Side.BELOW: (-6.0,)}
 
@@ -41,7 +45,9 @@ def is_clear(plan: Finding, member: Member) -> bool:
     blocking = member.settings.blocking
 
     def test(finding: Finding) -> bool:
-        return finding.blocks or (finding.shown and (member.missing > 0 or not blocking))
+        # Even a warning must be ruled out. The unrun samples might be errors that would hide one,
+        # and the full run would then be incomplete.
+        return finding.blocks or (finding.shown and not member.tolerates_missing)
 
     # Benjamini-Hochberg may leave an advisory p-value as it is.
     bonferroni = blocking or plan.policy.correction == "bonferroni"
@@ -50,44 +56,46 @@ def is_clear(plan: Finding, member: Member) -> bool:
 
 
 def _holds(test: Callable[[Finding], bool], plan: Finding, member: Member, factor: int) -> bool:
-    # The p-value is the dear part, and needless where even zero wouldn't do.
+    # The p-value is slow to compute, and needless where the test fails even with a p-value of 0.
     return test(replace(plan, member=member, p_adjusted=0.0)) and test(
         replace(plan, member=member, p_adjusted=member.comparison.p_worse * factor)
     )
 
 
-class Endings:
-    """The rule's verdicts on the ways in which one member's run could end."""
+class Thresholds:
+    """The totals of failures at which one member's verdict changes, given its outcomes so far."""
 
     def __init__(self, plan: Finding, draws: Draws, outcomes: Ints) -> None:
         self._plan, self._draws, self._outcomes = plan, draws, outcomes
         self._completions = Completions(draws, outcomes)
-        self._members: dict[tuple[Lean, int], Member] = {}
+        self._members: dict[tuple[Scenario, int], Member] = {}
 
-    def extremes(self, side: Side) -> tuple[Lean, ...]:
+    def extremes(self, side: Side) -> tuple[Scenario, ...]:
         """The rule also weighs noise and clusters, so a stop must hold for any likely amount."""
-        decisive = self._plan.member.settings.underpowered == "warn"
+        decisive = self._plan.member.settings.when_underpowered == "warn"
         noise = side.value * (_DECISIVE_NOISE if decisive else _NOISE)
         bunching = () if self._draws.units is None else _BUNCHING[side]
-        leans = [Lean(), Lean(noise), *(Lean(noise, amount) for amount in bunching)]
+        scenarios = [Scenario(), Scenario(noise), *(Scenario(noise, amount) for amount in bunching)]
         if bunching and side is Side.ABOVE:
-            leans.append(Lean(noise, whole_units=True))
-        return tuple(leans)
+            scenarios.append(Scenario(noise, whole_units=True))
+        return tuple(scenarios)
 
-    def limit(self, side: Side, leans: tuple[Lean, ...], guess: float) -> float:
+    def threshold(self, side: Side, scenarios: tuple[Scenario, ...], guess: float) -> float:
         """The total of failures above which the alarm is raised, or below which all is clear."""
-        limits = [self._limit(side, lean, guess) for lean in leans]
-        return max(limits) if side is Side.ABOVE else min(limits)
+        totals = [self._threshold(side, scenario, guess) for scenario in scenarios]
+        return max(totals) if side is Side.ABOVE else min(totals)
 
-    def _limit(self, side: Side, lean: Lean, guess: float) -> float:
-        draws, failing = self._draws, self._completions.failing_first(lean)
+    def _threshold(self, side: Side, scenario: Scenario, guess: float) -> float:
+        draws, failing = self._draws, self._completions.failing_first(scenario)
         so_far = float(counted(self._outcomes, side) @ draws.sizes)
         totals = so_far + np.append(0, np.cumsum(draws.sizes[failing]))
 
         def tips(failures: int) -> bool:
-            if (member := self._members.get((lean, failures))) is None:
-                paired = draws.paired(self._completions.ending(failing[:failures]))
-                member = self._members[lean, failures] = replace(self._plan.member, paired=paired)
+            if (member := self._members.get((scenario, failures))) is None:
+                paired = draws.paired(self._completions.with_failures(failing[:failures]))
+                member = self._members[scenario, failures] = replace(
+                    self._plan.member, paired=paired
+                )
             if side is Side.ABOVE:
                 return raises_alarm(self._plan, member)
             return not is_clear(self._plan, member)
@@ -97,7 +105,7 @@ class Endings:
             return float(totals[first]) if first < len(totals) else float(totals[-1]) + 1
         # More failures in the same few clusters can lift a block, so look further out too.
         probe = first
-        bunched = lean.bunching > 0 or lean.whole_units
+        bunched = scenario.bunching > 0 or scenario.whole_units
         while bunched and (probe := probe + 1 + probe // 2) < len(totals):
             if not tips(probe):
                 probe = first = _first_true(tips, probe, len(totals))

@@ -1,4 +1,8 @@
-"""A part-finished run of one category, and the ways in which it could end."""
+"""The ways in which a part-finished run of one category could end.
+
+A completion gives every unknown sample an outcome. The samples are stratified by their forecast
+from the baseline, and each stratum is expected to go on failing at about the rate seen so far.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +19,7 @@ from .roots import crossing
 # What is known of a sample.
 UNKNOWN, PASSED, FAILED, MISSING = range(4)
 
-# How many samples' worth of belief a stratum's forecast is given.
+# A stratum's forecast counts as much as this many of its answers.
 _FORECAST_WEIGHT = 2.0
 
 
@@ -62,8 +66,8 @@ class Draws:
         return Paired(plan.baseline, candidate, plan.clusters, plan.missing + missing)
 
 
-class Lean(NamedTuple):
-    """How an ending departs from the likeliest one with as many failures."""
+class Scenario(NamedTuple):
+    """How a completion departs from the likeliest one with as many failures."""
 
     noise: float = 0.0  # standard deviations towards more cases both broken and fixed
     bunching: float = 0.0  # how strongly failures gather in the units that have shown some
@@ -71,7 +75,7 @@ class Lean(NamedTuple):
 
 
 class Completions:
-    """Endings that agree with `outcomes`."""
+    """The completions of a run whose samples have `outcomes` so far, in the order of `draws`."""
 
     def __init__(self, draws: Draws, outcomes: Ints) -> None:
         self._draws, self._outcomes = draws, outcomes
@@ -87,7 +91,11 @@ class Completions:
         left = np.bincount(self._strata[self._unknown], minlength=len(levels))
         spread = self._rates * (1 - self._rates)
         # The standard deviation of the log odds among the unknown samples, kept finite.
-        self._doubt = np.sqrt(1 / (answers * spread + 1) + 1 / (left * spread + 1))
+        self._standard_errors = np.sqrt(1 / (answers * spread + 1) + 1 / (left * spread + 1))
+
+    @property
+    def total_so_far(self) -> float:
+        return float(self._failed @ self._draws.sizes)
 
     @property
     def expected_total(self) -> float:
@@ -96,39 +104,39 @@ class Completions:
         return float(chances @ self._draws.sizes)
 
     def nearest(self, total: float) -> Ints:
-        """The likeliest ending with about that total."""
-        failing, sizes = self.failing_first(Lean()), self._draws.sizes
-        totals = self._failed @ sizes + np.append(0, np.cumsum(sizes[failing]))
-        return self.ending(failing[: np.abs(totals - total).argmin()])
+        """The likeliest completion with about that total."""
+        failing, sizes = self.failing_first(Scenario()), self._draws.sizes
+        totals = self.total_so_far + np.append(0, np.cumsum(sizes[failing]))
+        return self.with_failures(failing[: np.abs(totals - total).argmin()])
 
-    def failing_first(self, lean: Lean) -> Ints:
-        """The unknown samples, such that an ending with k more failures has the first k."""
+    def failing_first(self, scenario: Scenario) -> Ints:
+        """The unknown samples, such that a completion with k more failures fails the first k."""
         strata = self._strata[self._unknown]
         log_odds = logit(self._rates)[strata]
-        if lean.noise:
+        if scenario.noise:
             log_odds += (
-                lean.noise
-                * self._doubt[strata]
+                scenario.noise
+                * self._standard_errors[strata]
                 * np.where(self._mostly_passed[self._unknown], 1, -1)
             )
         units, spread = self._draws.units, _evenly_spread(strata)
-        if units is not None and lean.whole_units:
+        if units is not None and scenario.whole_units:
             usual = np.where(self._mostly_passed[self._unknown], self._draws.strata[0][strata], 1)
             turns = self._turns_to_fail(units)[units[self._unknown]]
             turns[spread < np.minimum(usual, expit(log_odds))] = -1
             return self._unknown[np.lexsort((logit(spread) - log_odds, turns))]
-        if units is not None and lean.bunching:
-            log_odds += lean.bunching * self._surprise(units)[units[self._unknown]]
+        if units is not None and scenario.bunching:
+            log_odds += scenario.bunching * self._surprise(units)[units[self._unknown]]
         return self._unknown[np.argsort(logit(spread) - log_odds)]
 
-    def ending(self, failing: Ints) -> Ints:
+    def with_failures(self, failing: Ints) -> Ints:
         outcomes = self._outcomes.copy()
         outcomes[self._unknown] = PASSED
         outcomes[failing] = FAILED
         return outcomes
 
     def _turns_to_fail(self, units: Ints) -> Ints:
-        """Those that have failed most go first. Those in which a case has held share last place."""
+        """Units that have failed most go first, and those with a passing case share last place."""
         failures = np.bincount(units, self._failed & self._mostly_passed)
         held = np.bincount(units, (self._outcomes == PASSED) & self._mostly_passed) > 0
         return np.where(held, len(held), np.argsort(np.argsort(-failures, kind="stable")))

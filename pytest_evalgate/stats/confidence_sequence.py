@@ -1,9 +1,11 @@
-"""What the first samples of a weighted random order prove about the failures in all of them.
+"""A confidence sequence for the failures in a whole run, from its first samples in a random order.
 
+The method is testing by betting (Waudby-Smith and Ramdas 2024), for weighted sampling without
+replacement and with forecasts as control variates (Shekhar, Xu, Lipton, Liang and Ramdas 2023).
 A gambler bets, sample by sample, against a claim about the total. If the claim is true the bets
-are fair, so the gambler's wealth ever grows k-fold with chance at most 1/k (Ville's inequality).
-The only randomness is the order's, so this holds for any outcomes, however they hang together.
-Forecasts size the bets: a wrong one costs samples, not validity.
+are fair, so the gambler's wealth ever grows k-fold with a chance of at most 1/k (Ville's
+inequality). The only randomness is that of the order, so this holds however the outcomes depend on
+each other. Forecasts only size the bets, so a wrong forecast costs samples and never validity.
 """
 
 import math
@@ -27,14 +29,14 @@ class Side(IntEnum):
 
 
 def weighted_order(weights: Floats, random: np.random.Generator) -> Ints:
-    """Each next sample is drawn from those left in proportion to its weight.
+    """Draw each next sample in proportion to its weight (Efraimidis and Spirakis 2006).
 
     The same is then true within any subset, so one order serves every category and their union.
     """
     return np.argsort(random.exponential(size=len(weights)) / weights)
 
 
-class Bets:
+class ConfidenceSequence:
     """Bets on samples in their drawn order. A failed sample adds its `size` to the total.
 
     `forecasts` has a row for each gambler: the chance that each sample fails. A `prior` divides

@@ -1,4 +1,8 @@
-"""What a baseline says about which of a candidate's samples will fail."""
+"""Forecasts, from a baseline, of which of a candidate's samples will fail.
+
+They use a beta-binomial model of the cases. They set the order of an early-stopped run and the size
+of its bets, so they affect how soon it stops, and not how often the stop is wrong.
+"""
 
 from typing import NamedTuple
 
@@ -23,7 +27,7 @@ _RISES = {
     0.5: 0.05,
     0.9: 0.05,
 }
-# One sample a case can't show how alike two samples are, so these are all tried.
+# A baseline without repeats can't show how alike a case's samples are, so these are all tried.
 _UNKNOWN_CORRELATIONS = {0.6: 0.35, 0.95: 0.35, 0.2: 0.3}
 # A case that never failed may still be the one that breaks, so it keeps a share of the draws.
 _LEAST_VARIANCE = 0.01
@@ -39,6 +43,7 @@ class Forecasts(NamedTuple):
 
 
 def forecasts(baseline: Answers) -> Forecasts:
+    """Forecast an unchanged candidate, and candidates whose failure rate has moved."""
     correlations = _correlations(baseline)
     unchanged = [_failure_chances(baseline, correlation) for correlation in correlations]
     changed = _shifted(unchanged[0], unchanged[0].mean() + np.array(list(_RISES)))

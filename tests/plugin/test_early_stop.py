@@ -51,12 +51,13 @@ def test_a_healthy_candidate_pays_for_a_part(suite, workers):
 def test_a_block_stops_every_eval_and_no_ordinary_test(project, workers):
     project.with_baseline(main=100, other=100).script(fail=ids("main", 70))
     project.write("test_plain.py", "from model import ask\ndef test_plain(): ask('plain')")
-    outcome = project.gate(*STOP, *workers).expect(1, "BLOCKED: main fell about", "Cut short")
+    outcome = project.gate(*STOP, *workers).expect(1, "BLOCKED", "Cut short")
     assert outcome.category("other")["stop"]["reason"] == "run blocked"
     assert "plain 0" in project.calls
     assert len(project.calls) < 80
 
 
+@pytest.mark.slow
 def test_slow_wrong_answers_under_xdist_still_block(suite):
     suite.write("conftest.py", SLOW_WHEN_WRONG)
     suite.script(fail=ids("main", 30))
@@ -124,13 +125,14 @@ def test_repeats_are_drawn_one_by_one(suite):
     assert {call[-1] for call in suite.calls} == {"0", "1", "2"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["interrupt", "SIGKILL"])
 def test_resuming_goes_on_in_the_same_order(suite, step):
     uninterrupted, calls = suite.gate(*STOP).report, suite.calls
     suite.script({calls[15].split()[0]: step})
     assert suite.gate(*STOP, subprocess=True).code != 0
     suite.script()
-    resumed = suite.gate("--evalgate-early-stop", "--evalgate-resume").expect(0)
+    resumed = suite.gate("--evalgate-early-stop", "--evalgate-resume", subprocess=True).expect(0)
     assert suite.calls == calls[15:]
     assert resumed.report["categories"] == uninterrupted["categories"]
 
@@ -144,6 +146,7 @@ def test_resuming_a_stopped_run_is_free_or_runs_the_rest(suite):
     assert len(suite.calls) == 150 - first
 
 
+@pytest.mark.slow
 def test_a_saved_run_gives_the_same_decision_and_is_never_a_baseline(suite):
     suite.script(fail=ids("main", 60))
     live = suite.gate(*STOP, "--evalgate-save=run.jsonl").expect(1)

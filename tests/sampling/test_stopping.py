@@ -1,7 +1,7 @@
 from dataclasses import replace
 from fractions import Fraction
+from itertools import takewhile
 
-import msgspec
 import numpy as np
 import pytest
 from support import outcomes, run_of
@@ -11,21 +11,23 @@ from pytest_evalgate.gate.rule import Status
 from pytest_evalgate.gate.scope import Scope
 from pytest_evalgate.policy.model import Override, Policy, Settings
 from pytest_evalgate.runs.columns import Coded
-from pytest_evalgate.sampling.early_stop import PASSES, EarlyStop
+from pytest_evalgate.runs.records import End
+from pytest_evalgate.sampling.early_stop import PASSES
+from pytest_evalgate.sampling.sampler import Sampler
 
 DEFAULT, WHOLE = Policy(), Scope()
 
 
 def stopped(baseline, candidate, policy=DEFAULT, scope=WHOLE, seed=0, groups=None):
     """The candidate as it would be stored after stopping early."""
-    stop = EarlyStop(baseline, candidate, policy, scope, seed)
+    sampler, samples = Sampler(baseline, candidate, policy, scope, seed), list(candidate)
     kept = ["unrun"] * len(candidate)
-    for row in stop.schedule(groups):
-        if stop.wanted(row):
-            kept[row] = candidate.outcomes[row]
-            stop.record(row, kept[row])
-    header = msgspec.structs.replace(candidate.header, seed=seed)
-    return replace(candidate, header=header, outcomes=Coded.of(kept))
+    for row in sampler.schedule(groups):
+        if sampler.wanted(row):
+            kept[row] = samples[row].outcome
+            sampler.record(samples[row])
+    end = End(len(kept), stops=sampler.stops())
+    return replace(candidate, end=end, outcomes=Coded.of(kept))
 
 
 def gate(baseline, candidate, policy=DEFAULT, scope=WHOLE, **options):
@@ -71,18 +73,17 @@ def test_a_large_drop_stops_the_whole_run():
     assert decision.samples_run < 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("broken", "blocks"), [(12, False), (13, True)])
 def test_one_answer_from_the_threshold_the_verdict_is_still_the_full_runs(broken, blocks):
     policy = Policy(defaults=Settings(margin=Fraction(8, 100)))
     baseline, candidate = runs(150, broken=broken)
     assert bool(decide(baseline, candidate, policy).blocked) == blocks
-    wrong = 0
+    wrong, samples = 0, list(candidate)
     for seed in range(200):
-        stop = EarlyStop(baseline, candidate, policy, WHOLE, seed)
-        for row in stop.schedule():
-            stop.record(row, candidate.outcomes[row])
-            if stop.watches[0].settled:
-                break
+        stop = Sampler(baseline, candidate, policy, WHOLE, seed)
+        for row in takewhile(stop.wanted, stop.schedule()):
+            stop.record(samples[row])
         wrong += stop.blocked != blocks
     assert wrong <= 5  # 1% would give more than this once in 60 times
 
@@ -115,15 +116,15 @@ def test_a_drop_that_the_category_is_not_powered_for_does_not_block():
 
 def test_late_wrong_answers_hold_up_the_decision():
     baseline, candidate = runs(1000, broken=100)
-    stop = EarlyStop(baseline, candidate, DEFAULT, WHOLE, 0)
-    order = stop.schedule()
+    stop = Sampler(baseline, candidate, DEFAULT, WHOLE, 0)
+    order, samples = stop.schedule(), list(candidate)
     for row in order:
         if candidate.outcomes[row] == "pass":
-            stop.record(row, "pass")
+            stop.record(samples[row])
     assert stop.wanted(order[-1])
     for row in order[:300]:
         if candidate.outcomes[row] == "fail":
-            stop.record(row, "fail")
+            stop.record(samples[row])
     assert stop.blocked
 
 
@@ -132,7 +133,7 @@ def test_the_order_follows_the_seed_and_not_the_collection():
     backwards = type(candidate).of(reversed(list(candidate)))
 
     def keys(run, seed):
-        return [run.keys[row] for row in EarlyStop(baseline, run, DEFAULT, WHOLE, seed).schedule()]
+        return [run.keys[row] for row in Sampler(baseline, run, DEFAULT, WHOLE, seed).schedule()]
 
     assert keys(candidate, 1) == keys(backwards, 1) != keys(candidate, 2)
 
@@ -140,7 +141,7 @@ def test_the_order_follows_the_seed_and_not_the_collection():
 def test_groups_run_in_a_few_passes_and_a_drop_in_the_last_is_found():
     baseline, candidate = (run_of(main=side[::-1]) for side in outcomes(1000, broken=60))
     groups = [row // 250 for row in range(1000)]
-    order = EarlyStop(baseline, candidate, DEFAULT, WHOLE, 0).schedule(groups)
+    order = Sampler(baseline, candidate, DEFAULT, WHOLE, 0).schedule(groups)
     assert sorted(order) == list(range(1000))
     assert np.count_nonzero(np.diff([groups[row] for row in order])) == 3 * PASSES
     assert all(gate(baseline, candidate, seed=seed, groups=groups).blocked for seed in range(5))
@@ -207,20 +208,21 @@ def test_an_alarm_that_does_not_block_stops_only_its_category(policy, scope, sta
     assert tone.stop.samples_run < 50 < main.stop.samples_run
 
 
-def test_the_pool_keeps_its_categories_running():
+@pytest.mark.parametrize("policy", [DEFAULT, Policy(overall=Settings())])
+def test_the_pool_keeps_its_categories_running(policy):
     before, after = outcomes(40, broken=3)
     baseline, candidate = (run_of(**dict.fromkeys("abcdefgh", side)) for side in (before, after))
-    assert not gate(baseline, candidate).blocked
-    decision = gate(baseline, candidate, Policy(overall=Settings()))
+    assert not gate(baseline, candidate, Policy(pooled=False)).blocked
+    decision = gate(baseline, candidate, policy)
     assert decision.blocked == [decision.overall]
     assert decision.samples_run < 320
 
 
-def test_new_cases_wait_and_stop_with_their_category():
+def test_new_cases_run_although_their_category_has_stopped():
     candidate = run_of(main=[True] * 1200, fresh=[True] * 30)
     run = stopped(run_of(main=[True] * 1000), candidate)
-    assert set(list(run.outcomes)[1000:1200]) == {"unrun"}
-    assert set(list(run.outcomes)[1200:]) == {"pass"}
+    assert list(run.outcomes)[:1000].count("unrun") > 700
+    assert set(list(run.outcomes)[1000:]) == {"pass"}
 
 
 def test_repeats_stop_early():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pytest_evalgate.stats.answers import Answers
-from pytest_evalgate.stats.confidence_sequence import Bets, Side, weighted_order
+from pytest_evalgate.stats.confidence_sequence import ConfidenceSequence, Side, weighted_order
 from pytest_evalgate.stats.forecasts import draw_weights, forecasts
 
 WEIGHTS = np.array([1.0, 3.0, 2.0, 1.0, 5.0, 1.5])
@@ -25,7 +25,9 @@ def test_bets_against_the_true_total_are_fair_over_every_order(side, failing):
     failed = np.isin(np.arange(6), failing)
     expected, richest = np.zeros(6), 0.0
     for order in map(list, permutations(range(6))):
-        bets = Bets(sizes=SIZES[order], weights=WEIGHTS[order], forecasts=FORECASTS[:, order])
+        bets = ConfidenceSequence(
+            sizes=SIZES[order], weights=WEIGHTS[order], forecasts=FORECASTS[:, order]
+        )
         wealth = np.exp(bets.log_wealth(failed[order], failed @ SIZES, side, HALVES))
         expected += chance_of(order) * wealth
         richest = max(richest, wealth.max())
@@ -40,7 +42,7 @@ def test_the_order_draws_in_proportion_to_the_weights_left():
 
 
 def test_what_the_rest_cannot_change_is_certain():
-    bets = Bets(sizes=np.ones(4), weights=np.ones(4), forecasts=np.full((2, 4), 0.5))
+    bets = ConfidenceSequence(sizes=np.ones(4), weights=np.ones(4), forecasts=np.full((2, 4), 0.5))
     failed = np.array([True, True, False])
     assert bets.evidence(failed, 1, Side.ABOVE, HALVES) == math.inf
     assert bets.evidence(failed, 2, Side.ABOVE, HALVES) < math.inf
@@ -56,7 +58,7 @@ def test_bounds_hold_even_when_the_stop_is_chosen_to_break_them():
     misses, widths = 0, []
     for _ in range(60):
         order = weighted_order(weights, random)
-        bets = Bets(
+        bets = ConfidenceSequence(
             sizes=np.ones(200), weights=weights[order], forecasts=forecast.chances[:, order]
         )
         lows = [
