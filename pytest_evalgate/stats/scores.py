@@ -220,10 +220,7 @@ class ScoreComparison:
         if self.baseline.counts.sum() > self.candidate.counts.sum():
             # The longer run has seen outliers that the shorter one may have missed by chance.
             error = max(error, self.rerun_error or 0.0)
-        # As in Wilson's interval, z^2 cases that haven't been seen are allowed for.
-        z = intervals.quantile(confidence)
-        unseen = self._rare_fall * z * z / (units + z * z) / 2
-        reach = unseen + math.hypot(unseen, intervals.quantile(confidence, max(units, 2)) * error)
+        reach = interval_reach(error, units, self._rare_fall, confidence)
         return Interval(change - reach, change + reach)
 
     @cached_property
@@ -256,6 +253,16 @@ class ScoreComparison:
 
     def cases_to_rule_out(self, drop: float, confidence: float, wanted_power: float) -> int | None:
         return self.cases_needed(drop, (1 - confidence) / 2, wanted_power)
+
+
+def interval_reach(error: float, units: int, rare_change: float, confidence: float) -> float:
+    """Half the width of Student's interval for a mean with this standard error.
+
+    As in Wilson's interval, z^2 unseen units that change by `rare_change` are allowed for.
+    """
+    z = intervals.quantile(confidence)
+    unseen = rare_change * z * z / (units + z * z) / 2
+    return unseen + math.hypot(unseen, intervals.quantile(confidence, max(units, 2)) * error)
 
 
 def _difference(one: Floats, other: Floats) -> Floats:

@@ -25,7 +25,7 @@ def run(tmp_path):
 
 def test_columns_that_begin_late_stay_with_their_rows(run):
     details = list(run.details)
-    assert details[0] in (None, Detail())
+    assert details[0] == Detail()
     assert details[PLAIN_ROWS:] == [
         Detail(input="q", message="m", recorded={"score": 0.5, "output": "naïve \\ud800"}),
         Detail(message="e", recorded={"score": 1.5}),
