@@ -57,14 +57,10 @@ def update_baseline(
     path: Path,
     run: Run,
     policy: Policy,
-    scope: UpdateScope | None = None,
+    scope: UpdateScope,
     collected: Iterable[Collected] = (),
-    *,
-    new_only: bool = False,
-    prune: bool = False,
 ) -> Update:
     """`collected` are the suite's cases, so that one which didn't run can follow its category."""
-    scope = scope or UpdateScope(new_only, prune)
     _check_fit(run, scope)
     check_outputs_path(policy)
     check_measures([run], policy)

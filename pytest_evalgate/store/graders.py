@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Protocol
 
 import msgspec
 
@@ -10,13 +11,23 @@ from ..runs.labels import changed_grader_labels
 from ..runs.records import Header
 from .provenance import GRADER_LABEL, grader_digests
 
-if TYPE_CHECKING:
-    from ..policy.model import Policy
-
 Digests = dict[str, str]  # path: digest
 
 
-def with_graders(header: Header, policy: "Policy", categories: Iterable[str] = ()) -> Header:
+class _Graded(Protocol):
+    @property
+    def grader_files(self) -> tuple[str, ...]: ...
+
+
+class _Policy(_Graded, Protocol):
+    """The part of a policy that says where its graders are."""
+
+    @property
+    def folder(self) -> Path: ...
+    def settings(self, category: str) -> _Graded: ...
+
+
+def with_graders(header: Header, policy: _Policy, categories: Iterable[str] = ()) -> Header:
     """The header with digests of the policy's grader files, and of each category's own."""
     digests = cache(lambda patterns: grader_digests(policy.folder, patterns))
     own = {name: policy.settings(name).grader_files for name in sorted(categories)}

@@ -7,7 +7,7 @@ step with a baseline when both headers say that the same run answered it.
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import msgspec
 
@@ -21,10 +21,18 @@ from ..runs.stored import is_stored_run, read_stored, write_run
 from .log import Log
 from .origins import origin_finder, run_ids
 
-if TYPE_CHECKING:
-    from ..policy.model import Policy
-
 _Details = dict[tuple[str, int], Detail]  # by the baseline's key and the sample's number
+
+
+class _Policy(Protocol):
+    """The part of a policy that says where its files are."""
+
+    @property
+    def file(self) -> Path | None: ...
+    @property
+    def baseline_path(self) -> Path: ...
+    @property
+    def outputs_path(self) -> Path | None: ...
 
 
 def outputs_in_step(path: Path, baseline: Run) -> Run | None:
@@ -32,7 +40,7 @@ def outputs_in_step(path: Path, baseline: Run) -> Run | None:
     return _with_details(baseline, _details_in(path, baseline))
 
 
-def old_outputs(policy: "Policy", baseline: Run, log: Log) -> Run | None:
+def old_outputs(policy: _Policy, baseline: Run, log: Log) -> Run | None:
     """The baseline's samples with their details: from the outputs file, or else from the log."""
     if baseline.header.purpose != "baseline":
         return baseline
@@ -45,7 +53,7 @@ def old_outputs(policy: "Policy", baseline: Run, log: Log) -> Run | None:
     return _with_details(baseline, details)
 
 
-def check_outputs_path(policy: "Policy") -> None:
+def check_outputs_path(policy: _Policy) -> None:
     """Refuse, before an update pays for anything, a path that holds something else."""
     if not (path := policy.outputs_path):
         return
