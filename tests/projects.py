@@ -6,6 +6,8 @@ from pathlib import Path
 from textwrap import dedent
 from unittest.mock import patch
 
+import pytest
+
 from pytest_evalgate.runs.stored import read_stored
 from pytest_evalgate.sampling import retries
 
@@ -59,6 +61,11 @@ def test_answer(case, evalgate):
     assert output == "right"
 """
 XDIST = ("-p", "xdist", "-n", "2")
+WAYS = [
+    pytest.param((), id="serial"),
+    pytest.param(XDIST, id="xdist", marks=pytest.mark.slow),
+    pytest.param(("--evalgate-concurrency=4",), id="concurrent"),
+]
 
 
 def ids(category, first, last=None):
@@ -76,6 +83,9 @@ class Outcome:
 
     def category(self, name="main"):
         return next(entry for entry in self.report["categories"] if entry["name"] == name)
+
+    def metric(self, name):
+        return next(entry for entry in self.report["metrics"] if entry["name"] == name)
 
     def expect(self, code, *phrases):
         assert self.code == code, self.raw
