@@ -39,8 +39,10 @@ def start_controller(config: pytest.Config) -> Link:
         coordinator = Coordinator(job, settings_of(config))
     except InputError as error:
         raise usage_error(error) from None
-    if job.options.early_stop and config.getoption("maxschedchunk", 0) is None:
-        # xdist hands out long stretches by default, and only a finished start can be judged.
+    if (job.options.early_stop or job.concurrency > 1) and config.getoption(
+        "maxschedchunk", 0
+    ) is None:
+        # By default xdist hands out long stretches, which would leave one worker far ahead.
         config.option.maxschedchunk = 1
     if job.paths:
         config.args, config.args_source = list(map(str, job.paths)), pytest.Config.ArgsSource.ARGS
@@ -139,8 +141,6 @@ class Controller:
         plan = self.coordinator.plan
         if plan is None:
             return [UNKNOWN]
-        if plan.whole_files is None:
-            return uncollected_files(self.config, plan.job.policy, [], plan.collected)
         return uncollected_files(self.config, plan.job.policy, plan.whole_files)
 
     def _width(self) -> int | None:

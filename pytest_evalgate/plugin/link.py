@@ -7,9 +7,7 @@ from typing import Any
 import pytest
 
 from ..files.paths import relative_path
-from ..runner.messages import NOT_NEEDED, Case, Link, Manifest, Observed, Schedule, Slot, Topic
-
-__all__ = ["NOT_NEEDED", "Case", "Link", "Manifest", "Observed", "Schedule", "Slot"]
+from ..runner.messages import Link, Topic
 
 _CHANNEL = "evalgate_channel"
 _PATHS = "evalgate_paths"

@@ -98,7 +98,7 @@ def _judged(coordinator: Coordinator, run: Run, failed_tests: int, width: int | 
         decision.exit_code,
         decision_lines(decision, width, verbose=job.options.verbose),
         _entries(decision),
-        {case.key for result in decision.categories for case in result.broken_cases},
+        {case.key for result in decision.gated for case in result.broken_cases},
         commands,
     )
 

@@ -16,7 +16,7 @@ from .progress import Progress
 
 
 class Coordinator:
-    def __init__(self, job: Job, settings: Mapping[str, str] = {}) -> None:
+    def __init__(self, job: Job, settings: Mapping[str, str]) -> None:
         """`settings` are the variables and options that could change an answer."""
         self.job = job
         self.journal = Journal(
@@ -29,7 +29,6 @@ class Coordinator:
         self._schedule: Schedule | None = None
         self._handlers: dict[Topic, Callable[[Any], Any]] = {
             "plan": self._plan,
-            "wrote": self.journal.wrote,
             "files": self.journal.note_files,
         }
         self._lock = threading.RLock()
@@ -64,7 +63,6 @@ class Coordinator:
         self.progress = progress = Progress(plan, self.journal)
         self._handlers |= {
             "start": lambda slot: progress.start(Slot._make(slot)),
-            "wanted": lambda slot: not progress.start(Slot._make(slot))["skip"],
             "record": progress.record,
             "finished": lambda slot: progress.finished(Slot._make(slot)),
         }
@@ -79,7 +77,6 @@ class Coordinator:
                 )
                 for name, its in settings.items()
             },
-            wrong_answer_types={n: list(its.wrong_answer_types) for n, its in settings.items()},
         )
 
     def finish(self, problems: list[str], uncollected: list[str]) -> Run:

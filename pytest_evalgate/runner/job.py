@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -53,13 +52,7 @@ class Job:
     not_code: list[Path]  # files whose change doesn't make an earlier answer stale
 
     @classmethod
-    def of(cls, options: "Options | Any") -> "Job":
-        if not isinstance(options, Options):
-            from ..plugin.conflicts import refuse_options
-            from ..plugin.options import options_of
-
-            refuse_options(options)
-            options = options_of(options)
+    def of(cls, options: Options) -> "Job":
         options.check_combinations()
         own = find_policy(options.root, options.path(options.policy or None))
         policy = own if options.against is None else policy_at(options.against, own)
@@ -106,10 +99,6 @@ class Job:
                 path for path in (*own_files, save, *reports, *options.other_outputs) if path
             ],
         )
-
-    @property
-    def stops_early(self) -> bool:
-        return self.options.early_stop
 
     @property
     def update_scope(self) -> UpdateScope:

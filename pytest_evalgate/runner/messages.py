@@ -4,6 +4,7 @@
 |----------|------------------------------------------------|------------|-----------------|
 | plan     | once by each process, after collection         | `Manifest` | `Schedule`      |
 | start    | right before a sample's call begins            | `Slot`     | `Permit`        |
+| files    | when the evals have used more files            | `FileUse`s | nothing         |
 | record   | after each try at a sample                     | `Observed` | nothing         |
 | finished | when no plugin will try the sample again       | `Slot`     | `list[Further]` |
 
@@ -14,7 +15,7 @@ receiver restores it with `_make`.
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict
 
-Topic = Literal["plan", "start", "record", "finished", "files", "wanted", "wrote"]
+Topic = Literal["plan", "start", "record", "finished", "files"]
 Link = Callable[[Topic, Any], Any]
 
 # The reasons for which a sample may not start.
@@ -37,16 +38,13 @@ class Case(NamedTuple):
     former: Sequence[Sequence[str]] = ()  # the keys and fingerprints that a baseline may know it by
 
 
-class _ManifestExtras(TypedDict, total=False):
-    whole_files: list[str]  # the test files from which everything was collected
-
-
-class Manifest(_ManifestExtras):
+class Manifest(TypedDict):
     """What one process collected."""
 
     selected: list[Case]
     deselected: list[Case]
     fixture_groups: list[str]  # of the selected cases, where the run may stop early
+    whole_files: list[str]  # the test files from which everything was collected
     refusal: str  # why the suite can't be gated as it is
     collection_failed: bool
 
@@ -69,7 +67,6 @@ class Schedule(TypedDict):
     slots: list[Slot]  # where the run may stop early, in running order
     concurrency: int  # how many samples each process may have in flight
     error_settings: dict[str, ErrorSettings]  # by category
-    wrong_answer_types: dict[str, list[str]]  # by category
 
 
 class StoredAnswers(TypedDict):
@@ -85,16 +82,15 @@ class Permit(TypedDict):
     stored: StoredAnswers | None  # for `Recorder.replay`
 
 
-class _ObservedExtras(TypedDict, total=False):
-    retry_plugin: bool  # a plugin retries this eval's errors, so the gate must not
-    ran_alone: str  # the fixture, marker or plugin that kept other samples from running beside it
+class Observed(TypedDict):
+    """The result of one try at a sample."""
 
-
-class Observed(_ObservedExtras):
     slot: Slot
     outcome: Literal["pass", "fail", "error", "skip"]
     fatal: str  # why the whole run can't be judged; it completes "The eval X ..."
     detail: dict[str, Any]  # the fields of a `Detail`
+    retry_plugin: bool  # a plugin retries this eval's errors, so the gate must not
+    ran_alone: str  # the fixture, marker or plugin that kept other samples from running beside it
 
 
 class Further(NamedTuple):

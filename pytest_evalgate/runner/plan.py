@@ -25,7 +25,7 @@ class Plan:
         self.cases = list(map(Case._make, manifest["selected"]))
         self.collected = self.cases + list(map(Case._make, manifest["deselected"]))
         self.categories = {case.category for case in self.collected}
-        self.whole_files = manifest.get("whole_files")
+        self.whole_files = manifest["whole_files"]
         self.aliases = tuple(
             dict.fromkeys(
                 (case.key, case.fingerprint, key, fingerprint)

@@ -86,12 +86,12 @@ class Progress:
         case, earlier = self.plan.cases[slot.case], self._open.get(slot)
         if observed["fatal"]:
             self._fatal[observed["fatal"]].add(concealed(case.key))
-        if observed["fatal"] or observed.get("retry_plugin"):
+        if observed["fatal"] or observed["retry_plugin"]:
             self._never_retried.add(slot)
-        detail = msgspec.convert(observed["detail"], Detail)
-        if slot in self._closed or detail.message == OVER_BUDGET:
+        if slot in self._closed:  # A fixture that it shared has failed in its teardown.
             return
-        self.pace.record(case.key, detail.duration or 0.0, observed.get("ran_alone", ""))
+        detail = msgspec.convert(observed["detail"], Detail)
+        self.pace.record(case.key, detail.duration or 0.0, observed["ran_alone"])
         if observed["outcome"] != "pass" and case.split != HOLDOUT:
             detail = msgspec.structs.replace(detail, node=masked(case.rerun))
         if (stored := self._stored(slot)) and stored.detail:

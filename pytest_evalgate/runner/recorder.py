@@ -14,7 +14,6 @@ from typing import Any, ParamSpec, TypeVar, cast
 from ..files import limits
 from ..files.names import storable
 from ..files.secrets import masked
-from ..plugin import RECORDER as RECORDER
 from .answers import AnswerLog, Call, Replay, digest_of
 from .answers import NoStoredAnswer as NoStoredAnswer
 from .messages import StoredAnswers

@@ -43,7 +43,10 @@ def test_tries_that_ended_in_an_error_count(suite):
     suite.script({"*": "error"})
     suite.gate("--evalgate-budget=1", "--evalgate-save=run.jsonl").expect(2, "budget of 1")
     assert len(suite.calls) == 10
-    assert suite.stored("run.jsonl")[0].detail.retry_cost == pytest.approx(0.9)
+    details = [row.detail for row in suite.stored("run.jsonl")]
+    assert sum(detail.retry_cost + detail.recorded["cost"] for detail in details) == pytest.approx(
+        1
+    )
 
 
 def test_an_update_that_reaches_its_budget_stores_nothing(suite):

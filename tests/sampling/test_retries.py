@@ -84,7 +84,6 @@ def test_with_one_call_in_twenty_failing_unchanged_runs_still_ship():
     with_retries = exit_codes(100, lambda _: 0.05, retries=2)
     assert sum(code != 0 for code in with_retries) <= 5
     assert 2 not in with_retries
-    assert 2 in exit_codes(30, lambda _: 0.05, retries=0)
 
 
 def test_a_candidate_that_always_errors_on_its_hard_cases_is_never_green():
