@@ -39,7 +39,7 @@ def test_the_cap_is_for_the_whole_run(suite, way, in_flight):
 def test_tries_that_ended_in_an_error_count(suite):
     paid_first = "    evalgate.record(cost=0.1)\n    output = ask"
     suite.write("test_evals.py", EVALS.replace("    output = ask", paid_first))
-    suite.write("gate.yaml", "defaults: {retries: 20}")
+    suite.write("gate.yaml", "defaults: {retries: 10}")
     suite.script({"*": "error"})
     suite.gate("--evalgate-budget=1", "--evalgate-save=run.jsonl").expect(2, "budget of 1")
     assert len(suite.calls) == 10
