@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -126,7 +126,7 @@ class TestChatExample:
     def server(self):
         with (CHAT_EXAMPLE / "messages.csv").open(encoding="utf-8", newline="") as rows:
             answers = {row["message"]: row["expected"] for row in csv.DictReader(rows)}
-        with HTTPServer(("127.0.0.1", 0), MockChatHandler) as server:
+        with ThreadingHTTPServer(("127.0.0.1", 0), MockChatHandler) as server:
             server.answers, server.requests, server.overloaded = answers, [], False
             server.url = f"http://127.0.0.1:{server.server_port}/v1"
             thread = threading.Thread(target=server.serve_forever)

@@ -148,13 +148,16 @@ class Run:
         usable = self.answered & np.isfinite(column)
         return np.where(usable, column, np.nan) if usable.any() else None
 
+    def column(self, metric: str) -> Floats:
+        """Each row's value, or NaN. The empty name gives 1 for a pass and 0 for a failure."""
+        if not metric:
+            return np.where(self.answered, ~self.with_outcome("fail"), np.nan)
+        column = self.measure(metric)
+        return np.full(len(self), np.nan) if column is None else column
+
     def values(self, metric: str) -> Values:
-        """Each case's values of a metric. The empty name gives 1 for a pass and 0 for a failure."""
-        if metric:
-            column = self.measure(metric)
-        else:
-            column = np.where(self.answered, ~self.with_outcome("fail"), np.nan)
-        return self.cases.values(np.full(len(self), np.nan) if column is None else column)
+        """Each case's values in that column."""
+        return self.cases.values(self.column(metric))
 
     def split(self, *, holdout: bool) -> "Run":
         return self.take(self.splits.where(lambda name: (name == HOLDOUT) == holdout))
