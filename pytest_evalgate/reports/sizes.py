@@ -17,7 +17,7 @@ def standing_warning(decision: Decision) -> str:
     if len(small) > 2 or len(which) > 24:
         which = "all " * (len(small) == len(decision.categories) > 1) + categories(len(small))
     verb = "is" if len(small) == 1 else "are"
-    return f"Underpowered: {which} {verb} too small to detect {drop}; -v has the sizes."
+    return f"Underpowered: {which} {verb} too small to detect {drop}. See `evalgate plan`."
 
 
 def too_small(decision: Decision, result: Result) -> str:
