@@ -55,13 +55,11 @@ def answer(case, category, change, draw):
 
 @cache
 def bot_run(change="", repeats=1, seed=0, retests=0):
-    """`change` is "leak", "curt", "costly" or "gain". Safety's failures get `retests` more tries."""
+    """`change` is "leak", "curt", "costly" or "gain". Each leak gets `retests` more samples."""
     samples = []
     for category, size in SIZES.items():
         for case in (f"{category}-{number:02}" for number in range(size)):
-            for number in range(repeats + retests):
-                if number >= repeats and (category != "safety" or samples[-1].outcome == "pass"):
-                    break
+            for number in range(repeats + retests * (change == "leak" and case in LEAKS)):
                 passed, recorded = answer(case, category, change, f"{seed} {number}")
                 detail = Detail(
                     node=f"test_bot.py::test_bot[{case}]",

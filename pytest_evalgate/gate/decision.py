@@ -15,33 +15,66 @@ from .scope import Scope
 from .status import Shortfall, Status
 
 Verdict = Literal["pass", "block", "incomplete"]
+# A failure is "not needed" once others have confirmed a break.
+Standing = Literal["confirmed", "open", "not needed", "cleared"]
 StopReason = Literal["alarm", "clear", "run blocked", "unsettled", "categories stopped"]
 
 _NO_COUNTS = Counts(0, 0, 0)
 
 
 class CaseChange(NamedTuple):
+    """One case in both runs. A score has `means`, and its passes are zero."""
+
     key: str
     baseline_passes: int
     baseline_samples: int
     passes: int
     samples: int
     detail: Detail | None  # of a candidate sample that shows the change
-    baseline_detail: Detail | None  # where the baseline's full run is at hand
+    baseline_detail: Detail | None  # where the baseline's outputs are at hand
+    means: tuple[float, float] | None = None  # the baseline's and the candidate's
+    standing: Standing | None = None  # if it was retested; the counts then include the retests
+    same_output: bool = False  # so only its grade changed
 
     @property
     def was_unstable(self) -> bool:
         return 0 < self.baseline_passes < self.baseline_samples
 
+    @property
+    def always_passed(self) -> bool:
+        return 0 < self.baseline_passes == self.baseline_samples
+
 
 class Gap(NamedTuple):
     """Missing samples with one cause."""
 
-    kind: Literal["error", "skip", "edited", "absent"]
-    cause: str  # the exception's type, if there is one
+    kind: Literal["error", "skip", "edited", "absent", "unrecorded"]
+    cause: str  # the exception's type if there is one, or the metric that has no value
     samples: int
     example_key: str  # empty for a holdout
     example: Detail | None
+
+
+class NewCases(NamedTuple):
+    """A category's cases that the baseline has no answer for."""
+
+    category: str
+    cases: int
+    passed: int  # in every sample
+    failed: int
+    failures: tuple[CaseChange, ...]  # empty for a holdout
+    errors: tuple[Gap, ...]
+
+
+class Usage(NamedTuple):
+    """What the candidate's run spent, beyond the count of its samples."""
+
+    retries: int = 0
+    retests: int = 0
+    cost: float | None = None  # None where nothing recorded one
+
+
+_NOTHING_USED = Usage()
 
 
 class NumberChange(NamedTuple):
@@ -130,8 +163,14 @@ class Result:
     accepted: bool = False
     stop: Stop | None = None
     new: int = 0
+    margin_share: float | None = None  # of the baseline's mean, where a score's margin is one
+    # The sums of the cases' falls and rises in pass rate, which add up to the change.
+    lost: float = 0.0
+    gained: float = 0.0
+    stands_out: bool = False  # more cases that always passed now fail than its noise explains
     gaps: tuple[Gap, ...] = ()
-    broken_cases: tuple[CaseChange, ...] = ()  # under `must_pass`, every case with a wrong answer
+    # Under `must_pass`, every case with a wrong answer. For a score, those that worsened most.
+    broken_cases: tuple[CaseChange, ...] = ()
     fixed_cases: tuple[CaseChange, ...] = ()
     numbers: tuple[NumberChange, ...] = ()
 
@@ -178,7 +217,14 @@ class Decision:
     grader_changes: tuple[str, ...] = ()
     label_changes: tuple[LabelChange, ...] = ()
     new_categories: tuple[tuple[str, int], ...] = ()
+    new_cases: tuple[NewCases, ...] = ()
+    edited: tuple[str, ...] = ()  # the cases' ids; none for a holdout
+    under_other_ids: int = 0  # unpaired cases whose content the baseline has under another id
     moves: tuple[Move, ...] = ()
+    sources: tuple[str, str] = ("", "")  # what messages call the baseline and the candidate
+    usage: Usage = _NOTHING_USED
+    unnamed_numbers: tuple[str, ...] = ()  # recorded, but not metrics of the policy
+    unreadable_numbers: tuple[str, ...] = ()  # a sentence for each such column of a table
     cached_repeats: tuple[str, ...] = ()  # categories whose repeats all gave the same output
     earlier_looks: tuple[Look, ...] = ()  # at this holdout
 
@@ -189,7 +235,8 @@ class Decision:
     @property
     def total_says_more(self) -> bool:
         """False where one category, or the gated pool, already holds every case."""
-        return all(r.paired < self.total.paired for r in self.gated if not r.metric)
+        others = (result.paired for result in self.gated if not result.metric)
+        return max(others, default=0) < self.total.paired
 
     @property
     def blocked(self) -> list[Result]:

@@ -1,179 +1,121 @@
-"""The cases behind a result: which changed, and why some are missing."""
+"""What describes a run and decides nothing: the cases behind each result, and what it cost."""
 
-from collections import Counter
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
 from typing import Any
 
-import numpy as np
-
+from ..policy.model import Percentage, Policy
 from ..runs.pairing import Pairing, match_keys
-from ..runs.records import Detail
 from ..runs.run import Run
-from ..stats.arrays import Ints
-from .decision import CaseChange, Decision, Gap, Move, Result
+from . import recorded, unpaired
+from .changed_cases import ChangedCases, breaks_stand_out
+from .decision import Decision, Gap, NewCases, Result
 from .family import Family
-from .members import unpaired_cases
-from .recorded import Numbers, cached_repeats
-from .rule import NO_CASES
+from .metrics import PASS_FAIL, Measure
+from .rule import NO_CASES, Member
 
 
 def with_evidence(
     decision: Decision, pairing: Pairing, family: Family, full_baseline: Run | None
 ) -> Decision:
-    """Add what describes the run and decides nothing."""
-    holdout, members = decision.scope.holdout, {m.name: m for m in family.categories}
-    evidence = Evidence(pairing, full_baseline or pairing.baseline)
-    recorded = evidence.full_baseline if any(pairing.candidate.details) else None
-    numbers = Numbers(pairing, recorded, evidence.in_full_baseline) if recorded else None
-
-    def with_cases(found: Result) -> Result:
-        cases, new = members[found.name].cases, pairing.new.get(found.name, NO_CASES)
-        covers_new = found.rule.covers_new_cases
-        found = replace(
-            found,
-            new=len(new),
-            gaps=evidence.gaps(
-                cases, new if covers_new or found.crashed else NO_CASES, anonymous=holdout
-            ),
-            numbers=numbers.changes(cases, decision.policy.confidence) if numbers else (),
-        )
-        if holdout:
-            return found
-        broken, fixed = evidence.changed(cases)
-        broken = evidence.wrong(found.name, cases) if covers_new else broken
-        return replace(found, broken_cases=broken, fixed_cases=fixed)
-
+    evidence = _Evidence(decision, pairing, family, full_baseline or pairing.baseline)
+    holdout = decision.scope.holdout
+    total = _with_sums(decision.total, family.total)
     return replace(
         decision,
-        categories=tuple(map(with_cases, decision.categories)),
-        total=replace(decision.total, new=sum(map(len, pairing.new.values()))),
-        moves=() if holdout else moves(pairing),
-        cached_repeats=cached_repeats(pairing.candidate),
+        categories=tuple(map(evidence.added_to, decision.categories)),
+        overall=decision.overall and evidence.added_to(decision.overall),
+        metrics=tuple(map(evidence.added_to, decision.metrics)),
+        total=replace(total, new=sum(map(len, pairing.new.values()))),
+        new_cases=tuple(evidence.new_cases(n) for n in sorted(pairing.new) if n in family.judged),
+        edited=() if holdout else unpaired.edited_keys(pairing),
+        under_other_ids=unpaired.under_other_ids(pairing),
+        moves=() if holdout else unpaired.moves(pairing),
+        sources=(pairing.baseline.source, pairing.candidate.source),
+        usage=recorded.usage(pairing),
+        unnamed_numbers=evidence.unnamed,
+        unreadable_numbers=recorded.unreadable_numbers(pairing.candidate),
+        cached_repeats=recorded.cached_repeats(pairing.candidate),
     )
 
 
-class _Details:
-    """For each case of a run, the detail of its first passing and of its first failing sample."""
+class _Evidence:
+    def __init__(self, decision: Decision, pairing: Pairing, family: Family, old: Run) -> None:
+        """`old` has the baseline's outputs and recorded values, as far as they are at hand."""
+        self._decision, self._pairing, self._holdout = decision, pairing, decision.scope.holdout
+        self._members = {(m.name, m.measure, m.is_pool): m for m in family.members}
+        places = match_keys(pairing.baseline.cases.keys, old.cases.keys)
+        self.unnamed = recorded.unnamed_numbers(pairing.candidate, decision.policy)
+        self._numbers = recorded.Numbers(pairing, old, places, self.unnamed)
+        self._changed = cache(
+            lambda measure: ChangedCases(
+                pairing, family.measured[measure.name], measure, old, places
+            )
+        )
+        # What is true of a whole category goes with its first result, so that it is said once.
+        self._first: dict[str, Measure] = {
+            result.category: result.measure for result in decision.gated[::-1] if not result.is_pool
+        }
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.rows = {outcome: self._first_rows(outcome) for outcome in ("pass", "fail")}
+    def added_to(self, result: Result) -> Result:
+        member = self._members[result.name, result.measure, result.is_pool]
+        share = self._margin_share(result)
+        result = replace(_with_sums(result, member), margin_share=share)
+        if result.is_pool:
+            return result
+        new = self._pairing.new.get(result.category, NO_CASES)
+        result = replace(result, new=len(new), gaps=self._unrecorded(member))
+        if self._first[result.category] == result.measure:
+            judged_new = new if result.rule.covers_new_cases or result.crashed else NO_CASES
+            gaps = unpaired.gaps(self._pairing, member.cases, judged_new, anonymous=self._holdout)
+            numbers = self._numbers.changes(member.cases, self._decision.policy.confidence)
+            result = replace(result, gaps=gaps + result.gaps, numbers=numbers)
+        if self._holdout:
+            return result
+        broken, fixed = self._changed(result.measure).of(member)
+        stands_out = result.measure.kind == "check" and breaks_stand_out(member.paired)
+        return replace(result, broken_cases=broken, fixed_cases=fixed, stands_out=stands_out)
 
-    def _first_rows(self, outcome: str) -> Ints:
-        cases = self.run.cases
-        first = np.full(len(cases) + 1, -1, dtype=np.int32)
-        rows = cases.rows[self.run.with_outcome(outcome)[cases.rows]]
-        owners, at = np.unique(cases.of_row[rows], return_index=True)
-        first[owners] = rows[at]
-        return first
-
-    def of(self, cases: Ints, outcome: str) -> list[Detail | None]:
-        rows = self.rows[outcome][cases].tolist()
-        return [self.run.details[row] if row >= 0 else None for row in rows]
-
-
-class Evidence:
-    def __init__(self, pairing: Pairing, full_baseline: Run | None) -> None:
-        self.pairing = pairing
-        self.full_baseline = full_baseline
-        self._before, self._after = (
-            _Details(run) if run and any(run.details) else None
-            for run in (full_baseline, pairing.candidate)
+    def new_cases(self, category: str) -> NewCases:
+        cases = self._pairing.new[category]
+        answers = self._pairing.candidate.cases.answers.take(cases)
+        failures = self._changed(PASS_FAIL).failures(cases)
+        gaps = unpaired.gaps(self._pairing, NO_CASES, cases, anonymous=self._holdout)
+        return NewCases(
+            category,
+            cases=len(cases),
+            passed=int((answers.counts > 0).sum()) - len(failures),
+            failed=len(failures),
+            failures=() if self._holdout else failures,
+            errors=tuple(gap for gap in gaps if gap.kind == "error"),
         )
 
-    @cached_property
-    def in_full_baseline(self) -> Ints:
-        """Each baseline case's place in the baseline's full run, or -1."""
-        keys = self.full_baseline.cases.keys if self.full_baseline else []
-        return match_keys(self.pairing.baseline.cases.keys, keys)
+    def _unrecorded(self, member: Member[Any]) -> tuple[Gap, ...]:
+        """The samples that have an answer, but no value for this metric."""
+        unanswered = int(self._pairing.paired.missing[member.cases].sum())
+        samples = member.paired.missing_samples - unanswered
+        return (Gap("unrecorded", member.measure.name, samples, "", None),) if samples > 0 else ()
 
-    def changed(self, cases: Ints) -> tuple[tuple[CaseChange, ...], tuple[CaseChange, ...]]:
-        """The broken and the fixed cases, the largest changes first."""
-        cases = cases[self.pairing.paired.candidate.counts[cases] > 0]
-        paired = self.pairing.paired.take(cases)
-        differences = paired.candidate.rates - paired.baseline.rates
-        broken = self._changes(cases[differences < 0], now="fail", before="pass")
-        return broken, self._changes(cases[differences > 0], now="pass", before="fail")
-
-    def wrong(self, name: str, cases: Ints) -> tuple[CaseChange, ...]:
-        """Every case with a wrong answer, paired or not."""
-        answers, after = self.pairing.paired.candidate, self.pairing.candidate.cases
-        failing = cases[answers.passes[cases] < answers.counts[cases]]
-        others = unpaired_cases(self.pairing, name, cases)
-        others = others[after.answers.passes[others] < after.answers.counts[others]]
-        details = self._after.of(others, "fail") if self._after else [None] * len(others)
-        passes, counts = after.answers.passes, after.answers.counts
-        unpaired = (
-            CaseChange(after.keys[case], 0, 0, int(passes[case]), int(counts[case]), detail, None)
-            for case, detail in zip(others.tolist(), details, strict=True)
-        )
-        return (*self._changes(failing, now="fail", before="pass"), *sorted(unpaired))
-
-    def _changes(self, cases: Ints, *, now: str, before: str) -> tuple[CaseChange, ...]:
-        paired, matched = self.pairing.paired.take(cases), self.pairing.match[cases]
-        none = [None] * len(cases)
-        columns: list[Any] = [
-            map(self.pairing.candidate.cases.keys.__getitem__, matched.tolist()),
-            paired.baseline.passes.tolist(),
-            paired.baseline.counts.tolist(),
-            paired.candidate.passes.tolist(),
-            paired.candidate.counts.tolist(),
-            self._after.of(matched, now) if self._after else none,
-            self._before.of(self.in_full_baseline[cases], before) if self._before else none,
-        ]
-        sizes = -np.abs(paired.candidate.rates - paired.baseline.rates).round(9)
-        changes = map(CaseChange._make, zip(*columns, strict=True))
-        return tuple(change for _, change in sorted(zip(sizes.tolist(), changes, strict=True)))
-
-    def gaps(self, cases: Ints, new_cases: Ints, *, anonymous: bool) -> tuple[Gap, ...]:
-        """Missing samples by cause, the commonest first."""
-        pairing = self.pairing
-        counts: Counter[tuple[Any, str]] = Counter()
-        examples: dict[tuple[Any, str], tuple[str, Detail | None]] = {}
-
-        def count(cause: tuple[Any, str], key: str, detail: Detail | None, samples: int) -> None:
-            counts[cause] += samples
-            if cause not in examples or key < examples[cause][0]:
-                examples[cause] = key, detail
-
-        present = new_cases[pairing.unanswered[new_cases] > 0].tolist()
-        for case in cases[pairing.paired.missing[cases] > 0].tolist():
-            if pairing.match[case] >= 0 and not pairing.edited[case]:
-                present.append(pairing.match[case])
-            else:
-                cause = ("edited" if pairing.edited[case] else "absent", "")
-                key = pairing.baseline.cases.keys[case]
-                count(cause, key, None, int(pairing.paired.missing[case]))
-        run = pairing.candidate
-        for case in present:
-            key, unexplained = run.cases.keys[case], int(pairing.unanswered[case])
-            for row in run.cases.rows_of(case):
-                if (outcome := run.outcomes[row]) in ("error", "skip"):
-                    count((outcome, _cause(run.details[row])), key, run.details[row], 1)
-                    unexplained -= 1
-            if unexplained:
-                count(("absent", ""), key, None, unexplained)
-        return tuple(
-            Gap(*cause, samples, *(("", None) if anonymous else examples[cause]))
-            for cause, samples in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-        )
+    def _margin_share(self, result: Result) -> float | None:
+        if result.measure.kind != "score" or not result.baseline_rate:
+            return None
+        policy = self._decision.policy
+        if not result.is_pool:
+            return _share(policy, result.category, result.metric)
+        parts = (r for r in self._decision.metrics if r.metric == result.metric and not r.is_pool)
+        shares = {_share(policy, r.category, r.metric) for r in parts if r.settings.blocking}
+        return shares.pop() if len(shares) == 1 else None
 
 
-def _cause(detail: Detail | None) -> str:
-    return detail.error_types[0] if detail and detail.error_types else ""
+def _share(policy: Policy, category: str, name: str) -> float | None:
+    margin = next(m.margin for m in policy.settings(category).metrics if m.name == name)
+    return float(margin) if isinstance(margin, Percentage) else None
 
 
-def moves(pairing: Pairing) -> tuple[Move, ...]:
-    before, after = pairing.baseline.cases, pairing.candidate.cases
-    codes = {name: code for code, name in enumerate(before.categories.values)}
-    translated = np.array([codes.get(name, -1) for name in after.categories.values], dtype=int)
-    found = np.flatnonzero(pairing.match >= 0)
-    now = translated[after.categories.codes[pairing.match[found]]]
-    moved = found[now != before.categories.codes[found]]
-    return tuple(
-        sorted(
-            Move(after.keys[match], before.categories[case], after.categories[match])
-            for case, match in zip(moved.tolist(), pairing.match[moved].tolist(), strict=True)
-        )
-    )
+def _with_sums(result: Result, member: Member[Any]) -> Result:
+    if result.measure.kind == "score":
+        return result
+    before, after = member.paired.baseline, member.paired.candidate
+    changes = (after.rates - before.rates)[after.counts > 0]
+    lost, gained = (round(float(part.clip(0).sum()), 9) for part in (-changes, changes))
+    return replace(result, lost=lost, gained=gained)

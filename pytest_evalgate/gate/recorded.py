@@ -1,13 +1,47 @@
 """What recorded values say. They inform and don't gate."""
 
+from collections import defaultdict
+from collections.abc import Collection
+
 import numpy as np
 
+from ..files.names import keyword
+from ..policy.model import Policy
+from ..runs.details import DetailRows
 from ..runs.pairing import Pairing
 from ..runs.run import Run
 from ..stats import intervals
 from ..stats.answers import cluster_index
 from ..stats.arrays import Floats, Ints
-from .decision import NumberChange
+from .changed_cases import with_output
+from .decision import NumberChange, Usage
+
+_USUAL_NUMBERS = ("cost", "latency", "tokens", "score")
+
+
+def unnamed_numbers(run: Run, policy: Policy) -> tuple[str, ...]:
+    named = set(map(keyword, policy.metrics))
+    others = (name for name in run.numbers if keyword(name) not in named)
+    return tuple(sorted(name for name in others if run.measure(name) is not None))
+
+
+def unreadable_numbers(run: Run) -> tuple[str, ...]:
+    """Why a table's columns that are surely meant as numbers couldn't be read."""
+    return tuple(why for name, why in run.unreadable.items() if keyword(name) in _USUAL_NUMBERS)
+
+
+def usage(pairing: Pairing) -> Usage:
+    """A call that failed or was tried again was paid for too."""
+    runs = pairing.candidate, pairing.retests
+    rows = (run.details for run in runs if isinstance(run.details, DetailRows))
+    retried = [detail for details in rows for detail in details if detail and detail.retries]
+    costs = [c for run in runs for name, c in run.numbers.items() if keyword(name) == "cost"]
+    spent = sum(float(column[np.isfinite(column)].sum()) for column in costs)
+    return Usage(
+        retries=sum(detail.retries for detail in retried),
+        retests=len(pairing.retests),
+        cost=spent + sum(detail.retry_cost for detail in retried) if costs else None,
+    )
 
 
 def case_means(run: Run) -> dict[str, Floats]:
@@ -25,12 +59,15 @@ def case_means(run: Run) -> dict[str, Floats]:
 class Numbers:
     """The numbers that both runs recorded, lined up with the baseline's cases."""
 
-    def __init__(self, pairing: Pairing, full_baseline: Run, places: Ints) -> None:
-        before = case_means(full_baseline)
+    def __init__(
+        self, pairing: Pairing, full_baseline: Run, places: Ints, names: Collection[str]
+    ) -> None:
+        before = case_means(full_baseline) if names else {}
         after = case_means(pairing.candidate) if before else {}
         match = np.where(pairing.edited, -1, pairing.match)
         self._clusters = pairing.paired.clusters
-        self._sides = {n: (before[n][places], after[n][match]) for n in before if n in after}
+        both = (name for name in names if name in before and name in after)
+        self._sides = {name: (before[name][places], after[name][match]) for name in both}
 
     def changes(self, cases: Ints, confidence: float) -> tuple[NumberChange, ...]:
         found = []
@@ -54,17 +91,25 @@ class Numbers:
 
 
 def cached_repeats(run: Run) -> tuple[str, ...]:
-    """The categories in which every repeat of every case recorded the same text."""
+    """The categories in which the cases' outputs differ, but no case's repeats do.
+
+    A fixed reply, such as a refusal, is the same for most cases too, and suggests no cache.
+    """
     if len(run.cases) == len(run) or not any(run.details):
         return ()
     varied = set(run.cases.categories.take(run.cases.answers.unstable).used())
     rest = run.take(run.categories.where(lambda category: category not in varied))
-    first_text: dict[str, list[str]] = {}
+    first_texts: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
     repeated = set()
-    for key, category, detail in zip(rest.keys, rest.categories, rest.details, strict=True):
-        if detail and (text := [v for v in detail.recorded.values() if isinstance(v, str)]):
-            if key in first_text:
+    for key, category, row in zip(rest.keys, rest.categories, rest.details, strict=True):
+        values = detail.recorded.values() if (detail := with_output(row)) else ()
+        if text := tuple(value for value in values if isinstance(value, str)):
+            if key in first_texts[category]:
                 repeated.add(category)
-            if first_text.setdefault(key, text) != text:
+            if first_texts[category].setdefault(key, text) != text:
                 varied.add(category)
-    return tuple(sorted(repeated - varied))
+    return tuple(
+        category
+        for category in sorted(repeated - varied)
+        if len(set(first_texts[category].values())) > max(len(first_texts[category]) / 2, 1)
+    )

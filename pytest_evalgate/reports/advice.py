@@ -5,26 +5,17 @@ from typing import NamedTuple
 
 from ..files.secrets import masked
 from ..gate.decision import Decision, Result
-from ..gate.rule import MOST_UNPAIRED, Status
-from . import commands, sizes
-from .changes import (
-    allowance,
-    finding,
-    gain,
-    likely_direction,
-    moved,
-    opening,
-    subject,
-    worst_plausible,
-)
-from .context import context_notes
-from .figures import counted, joined
-from .gaps import gap_notes
+from ..gate.status import Status
+from . import changes, commands, context, gaps, sizes
+from .cases import retest_notes
+from .changes import capitalised, finding, likely_direction, moved, names, subject
+from .figures import joined
 from .layout import Tone
 from .stopping import is_left_open, stop_notes
-from .verdict import leading_block
+from .verdict import grader_change, leading_block
 
 _MOST_SEPARATE_NOTES = 3
+_RETEST_RULE = "`rule: no_new_failures`"
 
 
 class Note(NamedTuple):
@@ -38,10 +29,14 @@ def notes(decision: Decision, *, sizes_in_full: bool = False) -> list[Note]:
     problems = decision.problems if decision.blocked else decision.problems[1:]
     found = [Note(masked(problem), "bad") for problem in problems]
     # With nothing paired, each category would only repeat what the verdict says.
-    if not decision.grader_changes and (decision.total.paired or not decision.problems):
+    if any(result.paired for result in decision.gated) or not decision.problems:
         found += _result_notes(decision)
-    found += (Note(text, "warning") for text in gap_notes(decision))
-    found += map(Note, (*stop_notes(decision), *context_notes(decision)))
+    found += (Note(text, "warning") for text in gaps.gap_notes(decision))
+    if text := gaps.new_cases_note(decision):
+        troubled = any(new.failed or new.errors for new in decision.new_cases)
+        found.append(Note(text, "warning" if troubled else "plain"))
+    found += map(Note, (*retest_notes(decision), *stop_notes(decision)))
+    found += map(Note, context.context_notes(decision))
     if sizes_in_full:
         return found + size_notes(decision)
     return found + [Note(text) for text in [sizes.standing_warning(decision)] if text]
@@ -49,34 +44,8 @@ def notes(decision: Decision, *, sizes_in_full: bool = False) -> list[Note]:
 
 def size_notes(decision: Decision) -> list[Note]:
     small = (result for result in decision.gated if result.status is Status.UNDERPOWERED)
-    found = [Note(sizes.too_small(decision, result)) for result in small]
+    found = [Note(sizes.too_small(result)) for result in small]
     return found + [Note("`evalgate plan` weighs more cases, repeats and margins.")] * bool(found)
-
-
-def _result_notes(decision: Decision) -> Iterator[Note]:
-    results = [*decision.gated, decision.total] if decision.total_says_more else decision.gated
-    results = [r for r in results if r is not decision.total or r.status is Status.REGRESSED]
-    for status in (Status.BLOCKED, Status.INCOMPLETE, Status.REGRESSED, Status.INCONCLUSIVE):
-        alike = [r for r in results if r.status is status and not (is_left_open(r) or r.accepted)]
-        yield from _explained(decision, alike)
-    yield from _explained(decision, [r for r in results if likely_direction(r) < 0])
-    if any(r.accepted and status_tone(r) == "warning" for r in results):
-        yield Note("An acceptance holds for one run. Update the baseline once this ships.")
-    if not decision.exit_code and any(result.status is Status.IMPROVED for result in results):
-        store = commands.store(decision)
-        yield Note(f"To protect the gain, run `{store}` once this ships.", "good")
-
-
-def _explained(decision: Decision, results: list[Result]) -> Iterator[Note]:
-    """Results of one status. Past the first few, the same advice would only repeat."""
-    first = leading_block(decision)
-    results = sorted(results, key=lambda r: (r is not first, status_tone(r) != "bad", gain(r)))
-    for result in results[:_MOST_SEPARATE_NOTES]:
-        text = _unblocking(decision, result) if result is first else explanation(decision, result)
-        yield Note(text, status_tone(result))
-    if rest := results[_MOST_SEPARATE_NOTES:]:
-        names = joined([result.name for result in rest], 12)
-        yield Note(f"The same goes for {names}.", status_tone(rest[0]))
 
 
 def status_tone(result: Result) -> Tone:
@@ -85,46 +54,148 @@ def status_tone(result: Result) -> Tone:
     if result.status is Status.IMPROVED:
         return "good"
     quiet = result.status in (Status.PASS, Status.UNDERPOWERED) or is_left_open(result)
-    return "plain" if quiet and likely_direction(result) >= 0 else "warning"
+    suspect = likely_direction(result) < 0 or (result.stands_out and changes.misses_breaks(result))
+    return "plain" if quiet and not suspect else "warning"
+
+
+def is_alarming(result: Result) -> bool:
+    return status_tone(result) in ("bad", "warning")
+
+
+def _result_notes(decision: Decision) -> Iterator[Note]:
+    results = [result for result in decision.gated if not (result.accepted or is_left_open(result))]
+    if decision.total_says_more and decision.total.status is Status.REGRESSED:
+        results += [decision.total] * (not decision.grader_changes)
+    yield from _block_notes(decision)
+    # Once a measure blocks, that other categories are in doubt about it adds nothing.
+    blocking = {result.measure for result in decision.blocked}
+    results = [r for r in results if r.status is not Status.INCONCLUSIVE or r.measure not in blocking]
+    if regraded := [result for result in results if result.shortfall == "grader"]:
+        yield from _grader_notes(decision, regraded)
+    for status in (Status.INCOMPLETE, Status.REGRESSED, Status.INCONCLUSIVE):
+        alike = [r for r in results if r.status is status and r.shortfall != "grader"]
+        yield from _explained(decision, alike)
+    yield from _explained(decision, [r for r in results if likely_direction(r) < 0])
+    yield from _offers(decision)
+    if any(result.accepted and is_alarming(result) for result in decision.gated):
+        yield Note("An acceptance holds for one run. Update the baseline once this ships.")
+    improved = any(result.status is Status.IMPROVED for result in results)
+    if improved and not decision.exit_code and commands.has_stored_baseline(decision):
+        store = commands.store(decision)
+        yield Note(f"To protect the gain, run `{store}` once this ships.", "good")
+
+
+def _block_notes(decision: Decision) -> Iterator[Note]:
+    """The verdict has described the first block, and the table has the figures of all."""
+    if not (first := leading_block(decision)):
+        return
+    said = {(first.metric, first.causes)}
+    for result in sorted(decision.blocked, key=changes.worst_first):
+        if (result.metric, result.causes) not in said and not result.is_pool:
+            said.add((result.metric, result.causes))
+            yield Note(capitalised(finding(result), result), "bad")
+    yield Note(_unblocking(decision, first, decision.blocked), "bad")
+    if text := context.check_main_note(decision, first):
+        yield Note(text)
+
+
+def _grader_notes(decision: Decision, results: list[Result]) -> Iterator[Note]:
+    if decision.blocked or decision.problems or decision.unjudged != results:
+        text = grader_change(decision)
+        yield Note(text[0].upper() + text[1:], status_tone(results[0]))
+    if fell := [moved(result) for result in results if result.shown]:
+        yield Note(f"Under the new grader, {joined(fell, 8)}.", "warning")
+
+
+def _explained(decision: Decision, results: list[Result]) -> Iterator[Note]:
+    """Results of one status. Past the first few, the same advice would only repeat."""
+    results = sorted(results, key=lambda r: (status_tone(r) != "bad", *changes.worst_first(r)))
+    # What a category lacks, its metrics and its pools lack too.
+    lacking = {(r.category, r.shortfall) for r in results if r.shortfall and not r.metric}
+    results = [
+        r
+        for r in results
+        if not ((r.metric and (r.category, r.shortfall) in lacking) or (r.is_pool and lacking))
+    ] or results
+    for result in results[:_MOST_SEPARATE_NOTES]:
+        yield Note(explanation(decision, result), status_tone(result))
+    if rest := results[_MOST_SEPARATE_NOTES:]:
+        text = f"Also {rest[0].status.value}: {joined(names(rest), 12)}."
+        yield Note(text, status_tone(rest[0]))
+
+
+def _offers(decision: Decision) -> Iterator[Note]:
+    """A few broken cases never move a small category's rate enough to block."""
+    results = [result for result in decision.gated if changes.misses_breaks(result)]
+    if standing_out := [result for result in results if is_alarming(result)]:
+        places = joined(list(dict.fromkeys(result.category for result in standing_out)))
+        yield Note(
+            f"In {places}, {changes.now_failing(standing_out)}. That is too few to block, so read "
+            f"them before you ship. To block on cases that keep failing, set {_RETEST_RULE}.",
+            "warning",
+        )
+    elif results and not decision.exit_code:
+        yield Note(
+            f"{changes.now_failing(results)}, which may be noise. To block on cases that keep "
+            f"failing, set {_RETEST_RULE}."
+        )
 
 
 def explanation(decision: Decision, result: Result) -> str:
     """Why a result has its status, and the next step. Empty where there is nothing to do."""
-    name = opening(subject(decision, result), result)
-    if result.accepted and status_tone(result) == "warning":
-        return f"{finding(name, result)} That was accepted. Update the baseline once it ships."
+    text = _explanation(decision, result)
+    return text and capitalised(text, result)
+
+
+def _explanation(decision: Decision, result: Result) -> str:
+    if result.accepted and is_alarming(result):
+        return f"{finding(result)} That was accepted. Update the baseline once it ships."
     if result.status is Status.BLOCKED:
-        return f"{finding(name, result)} {_unblocking(decision, result)}"
+        return f"{finding(result)} {_unblocking(decision, result, [result])}"
     if result.status is Status.INCOMPLETE:
-        accept = commands.accept(decision, result.name)
+        fell = f" On the rest, {changes.what_fell(result)}." * result.shown
         return (
-            f"{name} is incomplete: {_why_incomplete(decision, result)} If intended, add {accept}."
+            f"{subject(result)} is incomplete: {gaps.why_incomplete(decision, result)}{fell} "
+            f"To ship anyway, add {commands.accept(decision, result.name)}."
         )
     if result.status is Status.REGRESSED:
-        return f"{finding(name, result)} {_why_not_blocked(decision, result)}"
+        return f"{finding(result)} {_why_not_blocked(decision, result)}"
     if result.status is Status.UNDERPOWERED:
-        return sizes.too_small(decision, result)
+        return sizes.too_small(result)
     if is_left_open(result):
-        return f"{name} stopped before it could rule out a drop. Run it in full to know."
+        return f"{subject(result)} stopped before it could be judged. Run it in full to know."
     if result.status is Status.INCONCLUSIVE:
         return (
-            f"{moved(name, result)}, which doesn't rule out {worst_plausible(result)}. "
-            f"{allowance(result)} Read its broken cases; more cases or repeats would settle it."
+            f"{moved(result)}, which doesn't rule out {changes.worst_plausible(result)}. "
+            f"{changes.allowance(result)} More cases or repeats would settle it."
         )
     return ""
 
 
-def _unblocking(decision: Decision, result: Result) -> str:
-    if not result.shown:
-        rule = "The rule non_inferiority blocks until that drop is ruled out."
-        return f"{rule} {sizes.size_advice(result)}"
-    accept = commands.accept(decision, result.name)
-    return f"Fix the cases that got worse, or if the change is intended, add {accept}."
+def _unblocking(decision: Decision, first: Result, blocked: list[Result]) -> str:
+    if first.causes == ("not ruled out",):
+        rule = "The rule non_inferiority blocks until that is ruled out."
+        return f"{rule} {sizes.size_advice(first)}"
+    accept = commands.accept(decision, *(tests := _to_accept(blocked)))
+    if len(tests) > _MOST_SEPARATE_NOTES:
+        accept = f"{commands.accept(decision, tests[0])}, and likewise for the others"
+    return f"Fix what got worse, or if the change is intended, add {accept}."
+
+
+def _to_accept(blocked: list[Result]) -> list[str]:
+    """An accepted category leaves its pool, but the rest of the pool may still block."""
+    metrics = [result.metric for result in blocked]
+    patterns = (
+        f"*:{r.metric}" if r.metric and metrics.count(r.metric) > _MOST_SEPARATE_NOTES else r.name
+        for r in blocked
+        if not r.is_pool or metrics.count(r.metric) == 1
+    )
+    return list(dict.fromkeys(patterns))
 
 
 def _why_not_blocked(decision: Decision, result: Result) -> str:
     if result is decision.total:
-        if decision.policy.overall:
+        if decision.overall:
             return "This is only a warning, because the total includes categories that can't block."
         return "This is only a warning. To block on it, set `overall: {margin: 2%}`."
     if not result.settings.blocking:
@@ -132,21 +203,9 @@ def _why_not_blocked(decision: Decision, result: Result) -> str:
             f"This is only a warning, because its severity is {result.settings.severity}. "
             "Read the cases that got worse before you ship."
         )
-    return (
-        f"This is only a warning, because {sizes.reach(result)}. "
-        "To block on it, set `underpowered: block`."
+    setting = (
+        "overall: {underpowered: block}" if result is decision.overall else "underpowered: block"
     )
-
-
-def _why_incomplete(decision: Decision, result: Result) -> str:
-    if decision.grader_changes:
-        return "its grader changed. Store a new baseline."
-    if result.stop and result.stop.reason == "unsettled":
-        return (
-            "the run stopped early, and the samples that ran don't settle it for this baseline "
-            "and policy. Run it again in full."
-        )
-    if result.unpaired > MOST_UNPAIRED * result.baseline_cases:
-        cases = counted(result.baseline_cases, "case")
-        return f"{result.unpaired:,} of its {cases} can't be compared with the baseline."
-    return f"{counted(result.missing, 'missing sample')} could hide a drop."
+    return (
+        f"This is only a warning, because {sizes.reach(result)}. To block on it, set `{setting}`."
+    )

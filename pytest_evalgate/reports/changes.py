@@ -1,21 +1,42 @@
 """The phrases that say how one result moved, and what the policy allows."""
 
-import math
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
 
 from ..gate.decision import Decision, Result
-from ..gate.rule import Status
-from .figures import counted, percents_apart, points
+from ..gate.status import Status
+from .figures import categories, counted, number, numbers_apart, percents_apart, points
+
+_MOST_NAMED_FOR_A_METRIC = 2
 
 
-def subject(decision: Decision, result: Result) -> str:
-    if result is decision.overall:
-        return "the overall pass rate"
-    return "the total pass rate" if result is decision.total else result.name
+def subject(result: Result) -> str:
+    """What a sentence calls it, such as "billing", "cost in billing" or "overall cost"."""
+    if not result.is_pool:
+        return f"{result.metric} in {result.category}" if result.metric else result.name
+    return f"overall {result.metric}" if result.metric else f"the {result.name} pass rate"
 
 
-def opening(name: str, result: Result) -> str:
-    """The subject at the start of a sentence. A user's own name keeps its spelling."""
-    return name if name.startswith(result.name) else name[0].upper() + name[1:]
+def capitalised(text: str, result: Result) -> str:
+    """Text about a result, for the start of a sentence. A user's own name keeps its spelling."""
+    is_users = not result.is_pool and text.startswith(subject(result))
+    return text if is_users else text[0].upper() + text[1:]
+
+
+def names(results: Sequence[Result]) -> list[str]:
+    """Their names. A metric that is there for many categories is named once, with their count."""
+    counts = Counter(result.metric for result in results if result.metric and not result.is_pool)
+    folded = {name: count for name, count in counts.items() if count > _MOST_NAMED_FOR_A_METRIC}
+    found = (
+        f"{r.metric} in {categories(folded[r.metric])}" if r.metric in folded else r.name
+        for r in results
+    )
+    return list(dict.fromkeys(found))
+
+
+def is_score(result: Result) -> bool:
+    return result.measure.kind == "score"
 
 
 def is_estimate(result: Result) -> bool:
@@ -24,66 +45,162 @@ def is_estimate(result: Result) -> bool:
 
 
 def gain(result: Result) -> float:
+    """How much better it got, in its own unit."""
     if result.change is None:
-        return (result.fixed - result.broken) / (result.paired or 1)
-    return result.change
+        return (result.gained - result.lost) / (result.paired or 1)
+    return -result.drop
 
 
-def moved(name: str, result: Result, verb: str = "") -> str:
-    """Such as "billing fell from 93.8% to 75.6%". After an early stop it gives only counts."""
-    if is_estimate(result):
-        return (
-            f"{name} got {'better' if gain(result) > 0 else 'worse'}: of the "
-            f"{counted(result.paired, 'case')} that ran, {result.broken:,} broke and "
-            f"{result.fixed:,} improved"
-        )
-    if result.baseline_rate is None or result.candidate_rate is None:
-        return f"{name} has no case to compare"
-    before, after = percents_apart(result.baseline_rate, result.candidate_rate)
-    if before == after:
-        return f"{name} stayed at {before}"
-    return f"{name} {verb or ('rose' if gain(result) > 0 else 'fell')} from {before} to {after}"
-
-
-def in_points(share: float) -> str:
-    return "1 point" if math.isclose(share, 0.01) else f"{round(share * 100, 6):.3g} points"
-
-
-def margin_text(result: Result) -> str:
-    """Such as "a drop of 2 points"."""
-    margin = float(result.settings.margin)
-    return f"a drop of {in_points(margin)}" if margin else "any drop"
-
-
-def allowance(result: Result) -> str:
-    allowed = margin_text(result) if result.settings.margin else "no drop"
-    return f"The policy allows {allowed}."
-
-
-def what_fell(name: str, result: Result) -> str:
-    """Why a result is blocked or regressed, as a clause."""
-    if result.settings.rule == "must_pass" and result.wrong_answers:
-        wrong = counted(result.wrong_answers, "wrong answer")
-        return f"{name} has {wrong}, and the policy allows none"
-    if result.status is Status.BLOCKED and not result.shown:
-        return f"{moved(name, result)}, which doesn't rule out {margin_text(result)}"
-    return moved(name, result)
-
-
-def finding(name: str, result: Result) -> str:
-    """`what_fell` as whole sentences, with the margin where the drop went beyond it."""
-    beyond = result.shown and result.settings.rule != "must_pass"
-    return f"{what_fell(name, result)}." + f" {allowance(result)}" * beyond
-
-
-def worst_plausible(result: Result) -> str:
-    """The far end of the interval, such as "a drop of 6.1 points"."""
-    return f"a drop of {points(-result.interval.low if result.interval else 1)} points"
+def worst_first(result: Result) -> tuple[bool, float]:
+    """A sort key. Pass rates come before metrics, and scores compare by their relative change."""
+    scale = abs(result.baseline_rate or 1) if is_score(result) else 1
+    return bool(result.metric), gain(result) / scale
 
 
 def likely_direction(result: Result) -> int:
     """1 or -1 where the whole interval is beyond the margin, though the test can't confirm it."""
     if result.status is not Status.UNDERPOWERED or not result.interval or is_estimate(result):
         return 0
-    margin = result.settings.margin
-    return (result.interval.low > margin) - (result.interval.high < -margin)
+    low, high = _gains(result)
+    return (low > result.settings.margin) - (high < -result.settings.margin)
+
+
+def _gains(result: Result) -> tuple[float, float]:
+    """The ends of its interval, turned round where lower is better."""
+    low, high = result.interval or (0, 0)
+    return (-high, -low) if result.measure.lower_is_better else (low, high)
+
+
+def values(result: Result, first: float, second: float) -> tuple[str, str]:
+    """Two rates or means of its measure."""
+    return (numbers_apart if is_score(result) else percents_apart)(first, second)
+
+
+def amount(result: Result, change: float | Fraction | None, *, signed: bool = False) -> str:
+    """A change in the terms of its margin: points, the score's unit, or a share of the baseline."""
+    if change is None or not is_score(result):
+        return points(change, signed=signed)
+    if result.margin_share is not None and result.baseline_rate:
+        return points(float(change) / abs(result.baseline_rate), signed=signed) + "%"
+    return number(float(change), signed=signed, digits=2)
+
+
+def worsening(result: Result, size: float) -> str:
+    """Such as "a drop of 6.1 points", or where lower is better "a rise of 12.5%"."""
+    unit = " points" * (not is_score(result))
+    return f"a {_worse_word(result)} of {amount(result, size)}{unit}"
+
+
+def _worse_word(result: Result) -> str:
+    return "rise" if result.measure.lower_is_better else "drop"
+
+
+def margin_text(result: Result) -> str:
+    """Such as "a drop of 2 points"."""
+    if not (margin := float(result.settings.margin)):
+        return f"any {_worse_word(result)}"
+    if result.margin_share is not None:
+        size = f"{number(result.margin_share * 100)}%"
+    elif is_score(result):
+        size = number(margin)
+    else:
+        size = f"{number(margin * 100)} point{'s' * (margin != 0.01)}"
+    return f"a {_worse_word(result)} of {size}"
+
+
+def allowance(result: Result) -> str:
+    allowed = margin_text(result) if result.settings.margin else f"no {_worse_word(result)}"
+    return f"The policy allows {allowed}."
+
+
+def worst_plausible(result: Result) -> str:
+    return worsening(result, -_gains(result)[0])
+
+
+def moved(result: Result, verb: str = "", name: str = "") -> str:
+    """Such as "billing fell from 93.8% to 75.6%". After an early stop it gives only counts."""
+    name = name or subject(result)
+    if is_estimate(result):
+        broke, fixed = broke_and_fixed(result)
+        return (
+            f"{name} got {'better' if gain(result) > 0 else 'worse'}: of the "
+            f"{counted(result.paired, 'case')} that ran, {broke:,} broke and {fixed:,} improved"
+        )
+    if result.baseline_rate is None or result.candidate_rate is None:
+        return f"{name} has no case to compare"
+    before, after = values(result, result.baseline_rate, result.candidate_rate)
+    if before == after:
+        return f"{name} stayed at {before}"
+    direction = "rose" if result.candidate_rate > result.baseline_rate else "fell"
+    return f"{name} {verb or direction} from {before} to {after}"
+
+
+def broke_and_fixed(result: Result) -> tuple[int, int]:
+    """The cases' worth of passes lost and gained, rounded so that the larger stays larger.
+
+    A plain count can contradict the change: with 3 baseline repeats and 1 now, a case that went
+    from 2 of 3 to 1 of 1 would weigh as much as one that went from 3 of 3 to 0 of 1.
+    """
+    broke, fixed = round(result.lost), round(result.gained)
+    if broke != fixed:
+        return broke, fixed
+    return broke + (result.lost > result.gained), fixed + (result.gained > result.lost)
+
+
+def what_fell(result: Result) -> str:
+    """Why a result blocks or warns, as a clause."""
+    name, cause = subject(result), result.causes[0] if result.causes else "drop"
+    if cause == "wrong answers":
+        wrong = counted(result.wrong_answers, "wrong answer")
+        return f"{name} has {wrong}, and the policy allows none"
+    if cause == "confirmed breaks" and result.breaks:
+        count = len(result.breaks.confirmed)
+        cases = f"{counted(count, 'case')} that used to pass now keep{'s' * (count == 1)} failing"
+        return f"in {name}, {cases}{_rates_in_brackets(result)}"
+    if cause in ("floor", "ceiling") and result.level is not None:
+        level, limit = values(result, result.level, float(getattr(result.settings, cause)))
+        side = "below" if cause == "floor" else "above"
+        before = result.baseline_rate
+        was = "" if before is None else f" (it was {values(result, before, result.level)[0]})"
+        return f"{name} is at {level}, {side} its {cause} of {limit}{was}"
+    if cause == "not ruled out":
+        return f"{moved(result)}, which doesn't rule out {margin_text(result)}"
+    return moved(result)
+
+
+def _rates_in_brackets(result: Result) -> str:
+    if is_estimate(result) or result.baseline_rate is None or result.candidate_rate is None:
+        return ""
+    return " (from {} to {})".format(*values(result, result.baseline_rate, result.candidate_rate))
+
+
+def finding(result: Result) -> str:
+    """`what_fell` as whole sentences, with the margin where the change went beyond it."""
+    beyond = result.shown and result.causes in ((), ("drop",))
+    return f"{what_fell(result)}." + f" {allowance(result)}" * beyond
+
+
+def own_results(decision: Decision) -> list[Result]:
+    """Every result but the pools."""
+    return [result for result in decision.gated if not result.is_pool]
+
+
+def _steady_breaks(result: Result) -> set[str]:
+    """The cases that always passed in the baseline, and never pass now."""
+    return {case.key for case in result.broken_cases if case.always_passed and not case.passes}
+
+
+def misses_breaks(result: Result) -> bool:
+    """Whether cases that always passed fail in a category that is too small to block on them."""
+    too_small = result.status is Status.UNDERPOWERED or (
+        result.status is Status.REGRESSED and result.causes == ("drop",)
+    )
+    could_block = result.settings.blocking and result.rule.needs_power and not result.accepted
+    return too_small and could_block and bool(_steady_breaks(result))
+
+
+def now_failing(results: Sequence[Result]) -> str:
+    """Such as "3 cases that always passed now fail"."""
+    count = len(set().union(*map(_steady_breaks, results)))
+    passed = "always passed" if all(r.baseline_repeats > 1 for r in results) else "passed before"
+    return f"{counted(count, 'case')} that {passed} now fail{'s' * (count == 1)}"

@@ -9,6 +9,11 @@ def compares_files(decision: Decision) -> bool:
     return decision.candidate.purpose == "imported"
 
 
+def has_stored_baseline(decision: Decision) -> bool:
+    """False where two result files are compared, so that there is no baseline to update."""
+    return decision.baseline.purpose != "imported"
+
+
 def option(decision: Decision, name: str) -> str:
     return decision.scope.option_prefix + name
 
@@ -20,12 +25,58 @@ def accept(decision: Decision, *names: str) -> str:
 def store(decision: Decision, *flags: str) -> str:
     """The command that puts the candidate's answers in the baseline."""
     if compares_files(decision):
-        return " ".join(["evalgate promote", *(f"--{flag}" for flag in flags), "RUN"])
+        return " ".join(["evalgate promote RUN", *(f"--{flag}" for flag in flags)])
     return " ".join(["pytest --evalgate-update", *(f"--evalgate-{flag}" for flag in flags)])
 
 
+def add_cases(decision: Decision) -> str:
+    """The sentence that says how to get new or edited cases compared."""
+    if has_stored_baseline(decision):
+        return f"Store them with `{store(decision, 'new-only')}`."
+    return "To compare them, run them on the baseline's system too."
+
+
+def add_metrics(decision: Decision) -> str:
+    if has_stored_baseline(decision):
+        run = " RUN" * compares_files(decision)
+        return f"Store the values with `evalgate promote{run} --new-only`, which makes no calls."
+    return "Add the values to the baseline's file."
+
+
 def fill_gaps(decision: Decision) -> str:
-    """The sentence that says how to get the answers that errors kept back."""
     if compares_files(decision):
         return "Run those cases again, and compare the new file."
     return "Rerun with --evalgate-resume to pay only for those."
+
+
+def after_grader_change(decision: Decision) -> str:
+    if compares_files(decision):
+        return "Grade the baseline's outputs with the new grader, and compare with those."
+    if outputs := decision.policy.outputs:
+        regrade = store(decision, "new-only", f"regrade {shlex.quote(outputs)}")
+        return f"Grade the baseline's answers again with `{regrade}`, and then gate again."
+    return (
+        f"If that is intended, add {option(decision, 'accept')} for each category that it grades, "
+        f"and run `{store(decision)}` once it ships."
+    )
+
+
+def get_old_outputs(decision: Decision) -> str:
+    if not has_stored_baseline(decision):
+        return "The baseline's file has no output for it. Export one that includes the outputs."
+    update = f"`{store(decision)}` on the main branch"
+    if outputs := decision.policy.outputs:
+        return (
+            f"The baseline's outputs aren't shown, because {outputs} is absent or out of date. "
+            f"Fetch it from where the baseline was last updated, or run {update}."
+        )
+    return (
+        "The baseline's outputs aren't shown, because it keeps only grades. To keep them, add "
+        f"`outputs: evalgate-outputs.jsonl.gz` to the policy and run {update}."
+    )
+
+
+def check_main(decision: Decision) -> str:
+    if compares_files(decision):
+        return "compare the main branch's own results with it"
+    return "run `pytest --evalgate` on the main branch"

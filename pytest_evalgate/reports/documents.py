@@ -1,40 +1,53 @@
 """What the reports of a decision share, beyond its sentences and its table."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 from ..gate.decision import Decision, Result
 from ..runs.records import Header
+from .advice import is_alarming
+from .changes import gain, own_results
 from .figures import NONE, categories, counted, excerpt
 from .layout import Column
-from .summary import Table, listed_results
+from .summary import Table, by_measure
 
 MOST_ROWS_IN_VIEW = 12
-_Row = TypeVar("_Row")
 
 
 def facts(decision: Decision) -> list[str]:
     """The size of the comparison, for under the verdict."""
-    compared = counted(decision.total.paired, "case")
-    return [
-        f"{compared} compared in {categories(len(decision.categories))}",
-        f"exit code {decision.exit_code}",
-    ]
+    cases: dict[str, int] = {}
+    for result in own_results(decision):
+        cases[result.category] = max(result.paired, cases.get(result.category, 0))
+    compared = f"{counted(sum(cases.values()), 'case')} compared in {categories(len(cases))}"
+    return [compared, f"exit code {decision.exit_code}"]
 
 
-def in_view_and_folded(decision: Decision, rows: Sequence[_Row]) -> tuple[list[_Row], list[_Row]]:
-    """Of a row for each listed result, the first categories and the pools stay in view."""
-    pools = len(decision.categories)
+def in_view_and_folded(results: Sequence[Result]) -> tuple[list[Result], list[Result]]:
+    """Of one measure's results, the first categories and the pools stay in view."""
+    pools = sum(not result.is_pool for result in results)
     cut = pools if pools <= MOST_ROWS_IN_VIEW + 3 else MOST_ROWS_IN_VIEW
-    return [*rows[:cut], *rows[pools:]], list(rows[cut:pools])
+    return [*results[:cut], *results[pools:]], list(results[cut:pools])
 
 
 def more_categories(count: int) -> str:
     return counted(count, "more category", "more categories")
 
 
-def results_with_cases(decision: Decision) -> list[Result]:
-    return [r for r in listed_results(decision) if r.broken_cases or r.fixed_cases]
+def behind_alarms(decision: Decision) -> list[Result]:
+    """The results whose cases explain a block or a warning, the gravest first.
+
+    Where only a pool raises one, they are the categories in it that got worse.
+    """
+    found = []
+    for results in by_measure(decision).values():
+        own = [result for result in results if not result.is_pool]
+        alarming = [result for result in own if is_alarming(result)]
+        pools = (result for result in results if result.is_pool and result.shown)
+        if not any(result.shown for result in alarming) and any(pools):
+            alarming = [result for result in own if gain(result) < 0 or is_alarming(result)]
+        found += alarming
+    found.sort(key=lambda result: not result.blocks)
+    return [result for result in found if result.broken_cases]
 
 
 def runs_table(decision: Decision) -> Table:
@@ -42,6 +55,8 @@ def runs_table(decision: Decision) -> Table:
     headers = decision.baseline, decision.candidate
     before, after = map(_provenance, headers)
     rows = [[name, before[name], after[name]] for name in before]
+    files = zip(headers, decision.sources, strict=True)
+    rows.insert(0, ["file", *(name * (header.purpose == "imported") for header, name in files)])
     for name in sorted({name for header in headers for name in header.labels}):
         rows.append([f"label {name}", *(header.labels.get(name, "") for header in headers)])
     columns = [Column(title, numeric=False) for title in ("", "baseline", "candidate")]

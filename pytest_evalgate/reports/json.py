@@ -5,13 +5,15 @@ from typing import Any
 import msgspec
 
 from ..files.secrets import masked
-from ..gate.decision import Decision, Result
+from ..gate.breaks import Breaks
+from ..gate.decision import Decision, NewCases, Result
 from ..runs.records import Header
 from .advice import notes
 from .privacy import without_text
 from .verdict import verdict
 
 SCHEMA = 1
+_NO_BREAKS = Breaks((), (), (), retests=0, protected=0, unstable=0)
 
 
 def encoded(document: dict[str, Any]) -> bytes:
@@ -32,6 +34,9 @@ def decision_document(decision: Decision) -> dict[str, Any]:
         "failed_tests": decision.failed_tests,
         "samples_run": decision.samples_run,
         "samples_planned": decision.samples_planned,
+        "retries": decision.usage.retries,
+        "calls": decision.samples_run + decision.usage.retries,
+        "cost": decision.usage.cost,
         "stopped_early": decision.samples_saved > 0,
         "seed": decision.candidate.seed,
         "baseline": _run(decision.baseline),
@@ -42,10 +47,16 @@ def decision_document(decision: Decision) -> dict[str, Any]:
         ],
         "changed_grader": decision.grader_changes,
         "notes": [note.text for note in notes(decision, sizes_in_full=True)],
-        "categories": [_category(result) for result in decision.categories],
+        "categories": [_category(decision, result) for result in decision.categories],
+        "metrics": [_metric(decision, result) for result in decision.metrics],
+        "new_metrics": [f"{category}:{metric}" for category, metric in decision.new_metrics],
+        "unnamed_numbers": decision.unnamed_numbers,
         "overall": _figures(decision.overall or decision.total) | {"gated": bool(decision.overall)},
         "total": _figures(decision.total),
         "new_categories": [{"name": name, "cases": n} for name, n in decision.new_categories],
+        "new_cases": list(map(_new_cases, decision.new_cases)),
+        "edited_cases": decision.edited,
+        "renamed": [{"baseline_category": old, "category": new} for old, new in decision.renamed],
         "moved": [move._asdict() for move in decision.moves],
     }
 
@@ -57,6 +68,8 @@ def _run(header: Header) -> dict[str, Any]:
 
 _FIGURES = (
     "accepted",
+    "causes",
+    "shortfall",
     "paired",
     "unpaired",
     "broken",
@@ -80,6 +93,8 @@ _FIGURES = (
     "repeats",
     "flip_rate",
     "noise_floor",
+    "noise",
+    "level",
 )
 
 
@@ -91,12 +106,39 @@ def _figures(result: Result) -> dict[str, Any]:
         "status": result.status.value,
         "margin": float(result.settings.margin),
         **{name: getattr(result, name) for name in _FIGURES},
+        "floor": None if (floor := result.settings.floor) is None else float(floor),
+        "ceiling": None if (ceiling := result.settings.ceiling) is None else float(ceiling),
         "stop": result.stop and result.stop._asdict(),
         "equivalent": result.equivalent._asdict(),
     }
 
 
-def _category(result: Result) -> dict[str, Any]:
+def _metric(decision: Decision, result: Result) -> dict[str, Any]:
+    worst = ((case.key, case.means) for case in result.broken_cases if case.means)
+    return _category(decision, result) | {
+        "category": result.category,
+        "metric": result.metric,
+        "kind": result.measure.kind,
+        "better": "lower" if result.measure.lower_is_better else "higher",
+        "baseline_mean": result.baseline_rate,
+        "candidate_mean": result.candidate_rate,
+        "worst_cases": [{"id": key, "baseline": a, "candidate": b} for key, (a, b) in worst],
+    }
+
+
+def _new_cases(new: NewCases) -> dict[str, Any]:
+    return {name: getattr(new, name) for name in ("category", "cases", "passed", "failed")} | {
+        "failed_cases": [case.key for case in new.failures],
+        "errors": [{"cause": gap.cause, "samples": gap.samples} for gap in new.errors],
+    }
+
+
+def _category(decision: Decision, result: Result) -> dict[str, Any]:
+    breaks = result.breaks or _NO_BREAKS
+    confirmed, cleared, unsettled = (
+        [] if decision.scope.holdout else [case.key for case in cases]
+        for cases in (breaks.confirmed, breaks.cleared, breaks.open)
+    )
     return _figures(result) | {
         "missing_by_cause": [
             {"kind": gap.kind, "cause": gap.cause, "samples": gap.samples} for gap in result.gaps
@@ -105,4 +147,9 @@ def _category(result: Result) -> dict[str, Any]:
         "broken_cases": [case.key for case in result.broken_cases],
         "already_unstable": [case.key for case in result.broken_cases if case.was_unstable],
         "fixed_cases": [case.key for case in result.fixed_cases],
+        "confirmed_broken": confirmed,
+        "cleared": cleared,
+        "unsettled": unsettled,
+        "retests": breaks.retests,
+        "unprotected": breaks.unstable,
     }

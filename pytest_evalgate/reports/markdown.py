@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
 from ..files.secrets import masked
-from ..gate.decision import CaseChange, Decision, Result
-from . import documents
+from ..gate.decision import CaseChange, Decision
+from . import cases, commands, documents, summary
 from .advice import Note, notes, size_notes
-from .cases import HOLDOUT_IS_UNLISTED, broken_word, case_summary, rerun_command
+from .changes import is_score
 from .context import runs_line
 from .figures import counted, printable, shortened
-from .layout import Column, Tone
+from .layout import Tone
 from .privacy import without_text
-from .summary import listed_results, numbers_table, statistics_table, summary_table
 from .verdict import verdict, verdict_tone
 
 COMMENT_BYTES = 65_536  # GitHub counts characters, and no character takes less than a byte
@@ -43,28 +43,35 @@ def decision_markdown(
     page.add([f"### {_SIGNS.get(verdict_tone(decision), '')}{text(sentence)}\n"])
     page.add([" \u00b7 ".join(documents.facts(decision)) + f". {text(runs_line(decision))}\n"])
 
-    results = listed_results(decision)
-    columns, rows, tones = summary_table(decision, results)
-    lines = [_row(row, strong=tone == "bad") for row, tone in zip(rows, tones, strict=True)]
-    in_view, folded = documents.in_view_and_folded(decision, lines)
-    page.add(in_view, _heading(columns), share=0.5)
+    results, brief = summary.listed_results(decision), summary.brief_results(decision)
+    in_view, folded = documents.in_view_and_folded([r for r in brief if not r.metric])
+    in_view += (result for result in brief if result.metric)
+    page.add(*_table(summary.summary_table(decision, in_view)), share=0.5)
     page.add(map(_item, notes(decision)), share=0.5)
-    page.fold(documents.more_categories(len(folded)), folded, _heading(columns), share=0.6)
-    for title, (columns, rows, _) in {
-        "Statistics": statistics_table(decision, results),
+    more = documents.more_categories(len(folded))
+    page.fold(more, *_table(summary.summary_table(decision, folded)), share=0.6)
+    metrics = [result for result in results if result.metric and len(brief) < len(results)]
+    for title, cells in {
+        "Metrics by category": summary.summary_table(decision, metrics),
+        "Statistics": summary.statistics_table(decision, results),
         "Runs": documents.runs_table(decision),
-        "Recorded numbers": numbers_table(decision),
+        "Recorded numbers": summary.numbers_table(decision),
     }.items():
-        page.fold(title, map(_row, rows), _heading(columns), share=0.25)
+        page.fold(title, *_table(cells), share=0.25)
     page.fold("The cases that small categories need", map(_item, size_notes(decision)), share=0.25)
 
     if decision.scope.holdout:
-        page.add([f"{HOLDOUT_IS_UNLISTED}\n"])
-    results = [result for result in results if result.broken_cases]
-    for result in results[:MOST_CATEGORIES_WITH_CASES]:
-        count = counted(len(result.broken_cases), f"{broken_word(result)} case")
-        page.fold(f"{count} in {_html_code(result.name)}", _cases(result), share=0.5)
-    page.cut |= len(results) > MOST_CATEGORIES_WITH_CASES
+        page.add([f"{cases.HOLDOUT_IS_UNLISTED}\n"])
+    alarming = documents.behind_alarms(decision)
+    others = (result for result in results if result.broken_cases and not is_score(result))
+    lists = {result.name: cases.worse_cases(result) for result in (*alarming, *others)}
+    ordered = list(lists.values())
+    ordered[len(alarming) : len(alarming)] = cases.new_failures(decision)
+    for each in ordered[:MOST_CATEGORIES_WITH_CASES]:
+        page.fold(_title(each), _cases(each), share=0.5)
+    page.cut |= len(ordered) > MOST_CATEGORIES_WITH_CASES
+    if any(cases.lacks_old_output(result.broken_cases[0]) for result in alarming):
+        page.add([text(commands.get_old_outputs(decision)) + "\n"])
     return page.finished()
 
 
@@ -140,20 +147,31 @@ def _row(cells: Sequence[str], *, strong: bool = False) -> str:
     return f"| {' | '.join(texts)} |\n"
 
 
-def _heading(columns: Sequence[Column]) -> str:
+def _table(cells: summary.Table) -> tuple[list[str], str]:
+    """Its rows, and its heading."""
+    columns, rows, tones = cells
     alignments = "|".join("--:" if column.numeric else ":--" for column in columns)
-    return f"{_row([column.title for column in columns])}|{alignments}|\n"
+    lines = [_row(row, strong=tone == "bad") for row, tone in zip_longest(rows, tones)]
+    return lines, f"{_row([column.title for column in columns])}|{alignments}|\n"
 
 
-def _cases(result: Result) -> Iterator[str]:
-    for case in result.broken_cases[:MOST_CASES_IN_A_CATEGORY]:
-        summary, command = case_summary(case), rerun_command(case)
-        line = _code(shortened(case.key, 200)) + (f" ({text(summary)})" if summary else "")
+def _title(whole: cases.CaseList) -> str:
+    if whole.word == "worse":
+        return f"The largest changes for the worse in {_html_code(whole.name)}"
+    kind = "failing new case" if whole.word == "new" else f"{whole.word} case"
+    return f"{counted(len(whole.cases), kind)} in {_html_code(whole.name)}"
+
+
+def _cases(whole: cases.CaseList) -> Iterator[str]:
+    listed = whole.telling().cases[:MOST_CASES_IN_A_CATEGORY]
+    for case in listed:
+        counts, command = cases.case_summary(case), cases.rerun_command(case)
+        line = _code(shortened(case.key, 200)) + (f" ({text(counts)})" if counts else "")
         line += f": {_code(command)}" if 0 < len(command) <= _MOST_TEXT_CHARACTERS else ""
         blocks = (_quoted_block(title, value) for title, value in _texts(case) if value)
         yield f"- {line}\n{''.join(blocks)}"
-    if rest := len(result.broken_cases[MOST_CASES_IN_A_CATEGORY:]):
-        yield f"- and {rest:,} more, in the HTML and JSON reports\n"
+    if rest := cases.left_out(whole, len(listed)):
+        yield f"- and {rest}, in the HTML and JSON reports\n"
 
 
 def _texts(case: CaseChange) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,8 @@
 import re
 from dataclasses import replace
 
-from ..gate.decision import CaseChange, Decision, Result
+from ..gate.breaks import Breaks, Tested
+from ..gate.decision import CaseChange, Decision, Gap, Result
 from ..runs.keys import concealed
 from ..runs.records import Detail
 
@@ -16,6 +17,12 @@ def without_text(decision: Decision) -> Decision:
     return replace(
         decision,
         categories=tuple(map(_result, decision.categories)),
+        metrics=tuple(map(_result, decision.metrics)),
+        new_cases=tuple(
+            new._replace(failures=tuple(map(_case, new.failures)), errors=_gaps(new.errors))
+            for new in decision.new_cases
+        ),
+        edited=tuple(map(concealed, decision.edited)),
         moves=tuple(move._replace(key=concealed(move.key)) for move in decision.moves),
     )
 
@@ -23,12 +30,23 @@ def without_text(decision: Decision) -> Decision:
 def _result(result: Result) -> Result:
     return replace(
         result,
-        gaps=tuple(
-            gap._replace(example_key=concealed(gap.example_key), example=None)
-            for gap in result.gaps
-        ),
+        gaps=_gaps(result.gaps),
+        breaks=result.breaks and _breaks(result.breaks),
         broken_cases=tuple(map(_case, result.broken_cases)),
         fixed_cases=tuple(map(_case, result.fixed_cases)),
+    )
+
+
+def _gaps(gaps: tuple[Gap, ...]) -> tuple[Gap, ...]:
+    return tuple(gap._replace(example_key=concealed(gap.example_key), example=None) for gap in gaps)
+
+
+def _breaks(breaks: Breaks) -> Breaks:
+    def hidden(cases: tuple[Tested, ...]) -> tuple[Tested, ...]:
+        return tuple(case._replace(key=concealed(case.key)) for case in cases)
+
+    return breaks._replace(
+        confirmed=hidden(breaks.confirmed), cleared=hidden(breaks.cleared), open=hidden(breaks.open)
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..errors import listed
 from ..gate.decision import Decision, Result
-from ..gate.rule import Status
+from ..gate.status import Status
 from .changes import is_estimate
 
 ESTIMATE = "~"
@@ -25,7 +25,7 @@ def has_figures(decision: Decision, result: Result) -> bool:
     """False where too few cases ran for an estimate of the full run to mean anything."""
     if not is_estimate(result):
         return bool(result.paired)
-    if result is decision.total or result is decision.overall:
+    if result.is_pool:
         return all(has_figures(decision, r) for r in decision.categories if r.stop)
     cut_short = result.stop is not None and result.stop.reason == "run blocked"
     return result.paired >= _FEWEST_CASES_FOR_AN_ESTIMATE and not cut_short
@@ -36,7 +36,7 @@ def is_left_open(result: Result) -> bool:
     return (
         result.status is Status.INCONCLUSIVE
         and result.stop is not None
-        and (result.stop.estimated or result.settings.rule == "must_pass")
+        and (result.stop.estimated or not result.rule.needs_power)
     )
 
 
@@ -49,7 +49,7 @@ def stop_notes(decision: Decision) -> Iterator[str]:
     if not decision.samples_saved:
         return
     places: dict[str, list[str]] = {text: [] for pair in _OPENINGS.values() for text in pair}
-    for result in decision.gated:
+    for result in (result for result in decision.gated if not result.metric):
         if (stop := result.stop) and stop.reason in _OPENINGS:
             opening = _OPENINGS[stop.reason][not result.settings.blocking]
             places[opening].append(

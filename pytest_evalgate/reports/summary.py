@@ -1,27 +1,91 @@
 """The tables of results, as text cells that every format shares."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from operator import attrgetter
 
 from ..gate.decision import Decision, Result
-from ..gate.rule import Status
+from ..gate.metrics import Measure
+from ..gate.status import Status
 from . import figures
 from .advice import status_tone
-from .changes import gain, likely_direction
-from .figures import NONE, about, percent, points
+from .changes import (
+    amount,
+    broke_and_fixed,
+    gain,
+    is_score,
+    likely_direction,
+    own_results,
+    values,
+    worst_first,
+)
+from .figures import NONE, about, categories
 from .layout import Column, Tone
 from .stopping import has_figures, is_left_open, mark
 
 Table = tuple[list[Column], list[list[str]], list[Tone]]
 
 
+_MOST_QUIET_ROWS = 2  # of one metric
+
+
+def by_measure(decision: Decision) -> dict[Measure, list[Result]]:
+    """The pass rates and then each metric: what stops the release first, and the pools last."""
+
+    def place(r: Result) -> tuple[object, ...]:
+        urgency = status_tone(r) != "bad", not r.shown, not r.settings.blocking
+        return r.is_pool, *urgency, *worst_first(r)
+
+    groups: dict[Measure, list[Result]] = {}
+    for result in decision.gated:
+        groups.setdefault(result.measure, []).append(result)
+    groups = {measure: sorted(results, key=place) for measure, results in groups.items()}
+    if decision.total_says_more:
+        groups[decision.total.measure].append(decision.total)
+    return groups
+
+
 def listed_results(decision: Decision) -> list[Result]:
-    """Categories that stop the release first, then regressed, then blocking ones; then pools."""
-    ordered = sorted(
-        decision.categories,
-        key=lambda r: (status_tone(r) != "bad", not r.shown, not r.settings.blocking, gain(r)),
+    return [result for results in by_measure(decision).values() for result in results]
+
+
+def brief_results(decision: Decision) -> list[Result]:
+    """As `listed_results`, but one row stands for the categories in which a metric is quiet."""
+    found = []
+    for measure, results in by_measure(decision).items():
+        quiet = [r for r in results if status_tone(r) == "plain" and r.paired and not r.is_pool]
+        if not measure.name or len(quiet) <= _MOST_QUIET_ROWS:
+            found += results
+            continue
+        folded = {result.name for result in quiet}
+        found += (result for result in results if result.name not in folded)
+        found += [] if results[-1].is_pool else [_together(quiet)]
+    return found
+
+
+def _together(results: list[Result]) -> Result:
+    """A row for a metric that has no pool. No test stands behind it."""
+    cases = sum(result.paired for result in results)
+    before, after, margin = (
+        sum(float(figure(result) or 0) * result.paired for result in results) / cases
+        for figure in map(attrgetter, ("baseline_rate", "candidate_rate", "settings.margin"))
     )
-    pools = [decision.overall] if decision.overall else []
-    return [*ordered, *pools, *[decision.total] * decision.total_says_more]
+    first, held = results[0], all(result.status is Status.PASS for result in results)
+    return replace(
+        first,
+        name=f"{first.metric}, {categories(len(results))}",
+        settings=replace(first.settings, margin=Fraction(margin)),
+        status=Status.PASS if held else Status.UNDERPOWERED,
+        paired=cases,
+        baseline_rate=before,
+        candidate_rate=after,
+        change=after - before,
+        interval=None,
+        lost=sum(result.lost for result in results),
+        gained=sum(result.gained for result in results),
+        stop=None,
+    )
 
 
 def status_word(decision: Decision, result: Result) -> str:
@@ -35,8 +99,10 @@ def status_word(decision: Decision, result: Result) -> str:
         word = word.upper() if status_tone(result) in ("bad", "warning") else word
     elif direction := likely_direction(result):
         word = "likely better" if direction > 0 else "LIKELY WORSE"
+    elif status_tone(result) == "warning":
+        word = "CASES BROKE"
     elif abs(gain(result)) > result.settings.margin and has_figures(decision, result):
-        word = f"{'up' if gain(result) > 0 else 'down'}, may be noise"
+        word = f"{'up' if (result.change or 0) > 0 else 'down'}, may be noise"
     else:
         word = "no clear change"
     return f"{word.partition(',')[0]}, accepted" if result.accepted else word
@@ -63,8 +129,10 @@ def summary_table(decision: Decision, results: Sequence[Result]) -> Table:
             result.name,
             f"{result.paired:,}",
             *_rates(decision, result),
-            _allowed(decision, result),
-            f"{result.broken:,}/{result.fixed:,}" if result.paired else NONE,
+            amount(result, allowed_change(decision, result), signed=True),
+            "{:,}/{:,}".format(*broke_and_fixed(result))
+            if result.paired and not is_score(result)
+            else NONE,
             status_word(decision, result),
         ]
         for result in results
@@ -75,18 +143,24 @@ def summary_table(decision: Decision, results: Sequence[Result]) -> Table:
 def _rates(decision: Decision, result: Result) -> tuple[str, str, str]:
     before, after = result.baseline_rate, result.candidate_rate
     if before is None or after is None or not has_figures(decision, result):
-        return percent(before), NONE, NONE
-    was, now = figures.percents_apart(before, after)
-    return was, mark(result) + now, mark(result) + points(result.change, signed=True)
+        # A new category has only the level that its floor or ceiling was held against.
+        was, now = (NONE if v is None else values(result, v, v)[0] for v in (before, result.level))
+        return was, now, NONE
+    was, now = values(result, before, after)
+    return was, mark(result) + now, mark(result) + amount(result, result.change, signed=True)
 
 
-def has_margin(decision: Decision, result: Result) -> bool:
-    """Whether a margin bears on the status that the row shows."""
-    return result.shown if result is decision.total else result.settings.rule != "must_pass"
+def allowed_change(decision: Decision, result: Result) -> float | None:
+    """The margin with its sign, or None where no margin bears on the row's status."""
+    applies = result.shown if result is decision.total else result.rule.has_margin
+    if not (applies and result.baseline_cases):
+        return None
+    return float(result.settings.margin) * (1 if result.measure.lower_is_better else -1)
 
 
-def _allowed(decision: Decision, result: Result) -> str:
-    return points(-result.settings.margin) if has_margin(decision, result) else NONE
+def _interval(result: Result) -> str:
+    ends = [amount(result, end, signed=True) for end in result.interval or ()]
+    return f"[{', '.join(ends)}]" if ends else NONE
 
 
 def statistics_table(decision: Decision, results: Sequence[Result]) -> Table:
@@ -96,21 +170,19 @@ def statistics_table(decision: Decision, results: Sequence[Result]) -> Table:
         Column("severity", numeric=False): [
             "" if result is decision.total else result.settings.severity for result in results
         ],
-        Column(f"{decision.policy.confidence * 100:g}% interval"): [
-            figures.interval(result.interval) for result in results
-        ],
+        Column(f"{decision.policy.confidence * 100:g}% interval"): list(map(_interval, results)),
         Column("adj. p"): [
             NONE
             if not result.paired or result.status is Status.IMPROVED
             else mark(result) + figures.p_value(result.p_adjusted)
             for result in results
         ],
-        Column("detects"): [points(result.detectable_drop) for result in results],
+        Column("detects"): [amount(result, result.detectable_drop) for result in results],
         Column("needs"): [about(r.cases_needed) if r.cases_needed else NONE for r in results],
     }
     if any(result.noise_floor is not None for result in results):
         cells[Column("noise")] = [
-            NONE if r.noise_floor is None else f"+/-{points(r.noise_floor)}" for r in results
+            NONE if r.noise_floor is None else f"+/-{amount(r, r.noise_floor)}" for r in results
         ]
     if any(0 < (result.clusters or 0) < result.paired for result in results):
         cells[Column("design effect")] = [
@@ -130,14 +202,14 @@ def numbers_table(decision: Decision) -> Table:
     ]
     rows = [
         [
-            result.name,
+            result.category,
             change.name,
             *figures.numbers_apart(change.baseline, change.candidate),
             "{} [{}, {}]".format(
                 *(figures.number(value, signed=True) for value in (change.change, *change.interval))
             ),
         ]
-        for result in listed_results(decision)
+        for result in own_results(decision)
         for change in result.numbers
     ]
     return columns, rows, []

@@ -1,17 +1,21 @@
 """A decision, for a terminal or a CI log."""
 
+from collections import Counter
+
 from ..files.secrets import masked
-from ..gate.decision import Decision, Result
-from .advice import notes, status_tone
-from .cases import broken_word, case_summary, rerun_command
+from ..gate.decision import CaseChange, Decision
+from . import cases, commands, summary
+from .advice import Note, notes
+from .changes import is_score
 from .context import runs_line
-from .figures import counted, printable, shortened
+from .documents import behind_alarms
+from .figures import excerpt, printable, shortened
 from .layout import PROSE_WIDTH, Line, paragraph, spaced, table
-from .summary import Table, listed_results, numbers_table, statistics_table, summary_table
 from .terms import column_terms
 from .verdict import verdict, verdict_tone
 
-MOST_CATEGORIES_WITH_CASES = 6
+MOST_LISTS = 6
+MOST_LISTS_FOR_A_METRIC = 2
 QUIET_REPORT_LINES = 25  # cases that are no cause for alarm are listed only if they fit in these
 
 
@@ -24,59 +28,78 @@ def decision_lines(
     decision: Decision, width: int | None = None, *, verbose: bool = False
 ) -> list[Line]:
     """`verbose` adds the statistics and the sizes that categories need, and lists every case."""
-    results, tone = listed_results(decision), verdict_tone(decision)
+    tone = verdict_tone(decision)
+    results = (summary.listed_results if verbose else summary.brief_results)(decision)
     sections = [
         paragraph(verdict(decision), width, "strong" if tone == "plain" else tone),
-        _table(summary_table(decision, results), width),
+        _table(summary.summary_table(decision, results), width),
     ]
     if verbose:
-        statistics = statistics_table(decision, results)
+        statistics = summary.statistics_table(decision, results)
         terms = column_terms(statistics[0], decision.policy)
         sections += [
             _table(statistics, width),
             [line for term in terms for line in paragraph(": ".join(term), width, lead="  ")],
-            _table(numbers_table(decision), width),
+            _table(summary.numbers_table(decision), width),
         ]
-    found = notes(decision, sizes_in_full=verbose)
-    remarks = [line for note in found for line in paragraph(note.text, width, note.tone, "- ")]
-    sections.append(remarks + paragraph(runs_line(decision), width, lead="- "))
-    return spaced([*sections, *_case_lists(decision, width, verbose, len(spaced(sections)))])
+    found = [*notes(decision, sizes_in_full=verbose), Note(runs_line(decision))]
+    sections.append([line for n in found for line in paragraph(n.text, width, n.tone, "- ")])
+    if verbose:
+        lists = [*map(cases.worse_cases, results), *cases.new_failures(decision)]
+        return spaced([*sections, *(_listed(each, None) for each in lists if each.cases)])
+    return spaced([*sections, *_brief_lists(decision, width, len(spaced(sections)))])
 
 
-def _table(cells: Table, width: int | None) -> list[Line]:
+def _table(cells: summary.Table, width: int | None) -> list[Line]:
     columns, rows, tones = cells
     return table(columns, rows, width or PROSE_WIDTH, tones) if rows else []
 
 
-def _case_lists(
-    decision: Decision, width: int | None, verbose: bool, lines_above: int
-) -> list[list[Line]]:
-    results = [result for result in listed_results(decision) if result.broken_cases]
-    if verbose:
-        return [_cases(result, len(result.broken_cases)) for result in results]
-    alarming = [result for result in results if status_tone(result) in ("bad", "warning")]
-    shown = alarming[:MOST_CATEGORIES_WITH_CASES]
-    lists = [_cases(result, 10 if result is shown[0] else 3) for result in shown]
-    names = {result.name for result in shown}
-    rest = [result for result in results if result.name not in names]
-    quiet = [_cases(result, 3) for result in rest[:QUIET_REPORT_LINES]]
+def _brief_lists(decision: Decision, width: int | None, lines_above: int) -> list[list[Line]]:
+    """The cases behind an alarm. Other broken cases follow only if the report stays short."""
+    shown, seen = [], Counter[str]()
+    for result in behind_alarms(decision):
+        seen[result.metric] += 1
+        if not result.metric or seen[result.metric] <= MOST_LISTS_FOR_A_METRIC:
+            shown.append(cases.worse_cases(result))
+    del shown[MOST_LISTS:]
+    sections = [
+        _listed(each, 3 if at or each.word == "worse" else 10) for at, each in enumerate(shown)
+    ]
+    sections += (_listed(each, 5) for each in cases.new_failures(decision)[:MOST_LISTS])
+    if any(cases.lacks_old_output(each.cases[0]) for each in shown):
+        sections.append(paragraph(commands.get_old_outputs(decision), width))
+
+    names = {each.name for each in shown}
+    results = summary.listed_results(decision)
+    rest = [r for r in results if r.broken_cases and r.name not in names and not is_score(r)]
+    quiet = [_listed(cases.worse_cases(result), 3) for result in rest[:QUIET_REPORT_LINES]]
     if not rest or lines_above + 1 + len(spaced(quiet)) <= QUIET_REPORT_LINES:
-        return lists + quiet
-    count = counted(sum(len(result.broken_cases) for result in rest), "case")
-    where = " in other categories" * bool(shown)
-    return [*lists, paragraph(f"{count}{where} did worse than before; -v lists them.", width)]
+        return sections + quiet
+    text = "-v adds the statistics, and lists every case that did worse than before."
+    return [*sections, paragraph(text, width)]
 
 
-def _cases(result: Result, most: int) -> list[Line]:
-    total = len(result.broken_cases)
-    cases = result.broken_cases if total <= most + 1 else result.broken_cases[:most]
-    count = f"{total:,}; the first {most}, and -v lists all" if len(cases) < total else f"{total:,}"
-    lines = [Line(f"{broken_word(result).capitalize()} in {result.name} ({count}):", "strong")]
-    for case in cases:
-        summary = case_summary(case)
-        lines.append(Line(f"  {shortened(case.key, 200)}{f'  ({summary})' if summary else ''}"))
-        if message := masked(case.detail.message).strip() if case.detail else "":
-            lines.append(Line(f"    {shortened(message.splitlines()[0], 160)}"))
-        if command := rerun_command(case):
-            lines.append(Line(f"    {command}"))
+def _listed(whole: cases.CaseList, most: int | None) -> list[Line]:
+    """The first `most` of the cases that say much, or with None every case."""
+    listed = whole.cases if most is None else whole.telling().cases
+    listed = listed[:most] if most and len(listed) > most + 1 else listed
+    is_ranking = whole.word == "worse"
+    lines = [Line(whole.title + f" ({len(whole.cases):,})" * (not is_ranking) + ":", "strong")]
+    lines += (line for case in listed for line in _case_lines(case))
+    if most and not is_ranking and (rest := cases.left_out(whole, len(listed))):
+        lines.append(Line(f"  and {rest}; -v lists all."))
     return lines
+
+
+def _case_lines(case: CaseChange) -> list[Line]:
+    counts = cases.case_summary(case)
+    texts = []
+    if case.means:
+        for side, detail in (("before", case.baseline_detail), ("now", case.detail)):
+            if detail and isinstance(output := detail.recorded.get("output"), str):
+                texts.append(f"{side + ':':7} {excerpt(output, 88)}")
+    elif case.detail and (message := masked(case.detail.message).strip()):
+        texts.append(shortened(message.splitlines()[0], 160))
+    heading = f"  {shortened(case.key, 200)}" + f"  ({counts})" * bool(counts)
+    return [Line(heading), *(Line(f"    {t}") for t in (*texts, cases.rerun_command(case)) if t)]

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import msgspec
 
 from ...files.secrets import masker
-from ...gate.decision import CaseChange, Decision, Result
+from ...gate.decision import CaseChange, Decision
 from ...runs.records import Detail
-from ..cases import broken_word, case_summary, rerun_command
-from ..documents import results_with_cases
+from ..cases import case_summary, new_failures, rerun_command, worse_cases
+from ..documents import behind_alarms
 from ..figures import number, printable, shortened
+from ..summary import listed_results
 
 MOST_CHARACTERS = 30_000_000  # of inputs, messages and recorded text, so that the page opens
 _SHORTEST_CUT = 40
@@ -38,16 +39,21 @@ class Group(msgspec.Struct):
     cases: list[Case]
 
 
-class CaseList(NamedTuple):
+class PageCases(NamedTuple):
     groups: list[Group]
     cut_at: int | None  # the characters kept of each text, where all wouldn't fit
 
 
-def case_list(decision: Decision) -> CaseList:
-    """Every broken case, then every fixed one, in the order of the table."""
-    results = results_with_cases(decision)
-    found = [(result, broken_word(result), result.broken_cases) for result in results]
-    found += [(result, "fixed", result.fixed_cases) for result in results]
+def case_list(decision: Decision) -> PageCases:
+    """The cases behind an alarm, then new failures, other broken cases and fixed ones."""
+    results, alarming = listed_results(decision), behind_alarms(decision)
+    names = {result.name for result in alarming}
+    others = [result for result in results if result.name not in names]
+    lists = [*map(worse_cases, alarming), *new_failures(decision), *map(worse_cases, others)]
+    found = [(each.name, each.word, each.cases) for each in lists]
+    found += [(result.name, "fixed", result.fixed_cases) for result in results]
+    blocking = {r.measure for r in decision.blocked}
+    printed = {result.name for result in alarming if result.measure in blocking}
     lengths = [len(text) for *_, cases in found for case in cases for text in _texts(case)]
     longest = limit = max(lengths, default=0)
     while limit > _SHORTEST_CUT and sum(min(n, limit) for n in lengths) > MOST_CHARACTERS:
@@ -59,21 +65,15 @@ def case_list(decision: Decision) -> CaseList:
 
     groups = [
         Group(
-            printable(result.name),
+            printable(name),
             kind,
-            kind != "fixed" and _blocks(decision, result),
+            kind != "fixed" and name in printed,
             [_case(case, shown) for case in cases],
         )
-        for result, kind, cases in found
+        for name, kind, cases in found
         if cases
     ]
-    return CaseList(groups, limit if limit < longest else None)
-
-
-def _blocks(decision: Decision, result: Result) -> bool:
-    """Where only a pool blocks, the cases of every category in it are the cause."""
-    only_pool = bool(decision.blocked) and not any(r.blocks for r in decision.categories)
-    return result.blocks or (only_pool and result.settings.blocking)
+    return PageCases(groups, limit if limit < longest else None)
 
 
 def _recorded_text(value: float | str) -> str:

@@ -1,28 +1,40 @@
 """A decision, for a browser."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from ...gate.decision import Decision, Result
-from .. import documents, terms
+from ...stats.intervals import Interval
+from .. import commands, documents, summary, terms
 from ..advice import notes, size_notes
 from ..cases import HOLDOUT_IS_UNLISTED
+from ..changes import is_score
 from ..context import runs_line
 from ..figures import printable
 from ..layout import Column
 from ..stopping import has_figures
-from ..summary import has_margin, listed_results, numbers_table, statistics_table, summary_table
 from ..verdict import plain_reason, verdict, verdict_tone
 from .cases import case_list
 from .page import render, script_data
-from .plots import IntervalRow, change_axis
+from .plots import Axis, IntervalRow, change_axis
+
+
+class Plot(NamedTuple):
+    """One measure's rows of the summary table, with a drawing in each."""
+
+    title: str
+    axis_title: str
+    axis: Axis
+    columns: list[Column]
+    in_view: list[IntervalRow]
+    folded: list[IntervalRow]
+    terms: list[tuple[str, str]]
 
 
 def decision_page(decision: Decision) -> bytes:
-    cases, results = case_list(decision), listed_results(decision)
-    plot_columns, plot_rows = _plot(decision, results)
-    in_view, folded = documents.in_view_and_folded(decision, plot_rows)
-    statistics = statistics_table(decision, results)
+    cases = case_list(decision)
+    statistics = summary.statistics_table(decision, summary.listed_results(decision))
     return render(
         "decision.html",
         assets=("cases.css", "differences.js", "cases.js"),
@@ -34,44 +46,76 @@ def decision_page(decision: Decision) -> bytes:
         facts=[*documents.facts(decision), runs_line(decision)],
         notes=notes(decision),
         sizes=size_notes(decision),
-        axis=change_axis(plot_rows),
-        plot_columns=plot_columns,
-        in_view=in_view,
-        folded=folded,
-        plot_terms=terms.status_terms(row.status for row in plot_rows)
-        + terms.column_terms(plot_columns, decision.policy),
+        plots=[_plot(decision, results) for results in summary.by_measure(decision).values()],
         statistics=statistics,
         statistics_terms=terms.column_terms(statistics[0], decision.policy),
-        numbers=numbers_table(decision),
+        numbers=summary.numbers_table(decision),
         why_no_cases="" if cases.groups else _why_no_cases(decision),
+        old_outputs=commands.get_old_outputs(decision),
         cases=script_data(cases.groups),
         cut_at=cases.cut_at,
     )
 
 
-def _plot(decision: Decision, results: Sequence[Result]) -> tuple[list[Column], list[IntervalRow]]:
-    """The summary table, with a drawing in each row."""
-    columns, rows, tones = summary_table(decision, results)
-    plotted = [
-        IntervalRow(
-            name=name,
-            value=result.change if has_figures(decision, result) else None,
-            interval=result.interval if has_figures(decision, result) else None,
-            cells=cells,
-            status=status,
-            tone=tone,
-            limit=-float(result.settings.margin) if has_margin(decision, result) else None,
-            link=f"#{urlencode({'category': printable(name)})}"
-            * bool(result.broken_cases or result.fixed_cases),
+def _plot(decision: Decision, results: Sequence[Result]) -> Plot:
+    first = results[0]
+    relative = all(result.margin_share is not None for result in results if result.paired)
+    relative &= is_score(first)
+    columns = summary.summary_table(decision, [])[0][1 : -2 if is_score(first) else -1]
+    in_view, folded = (
+        _rows(decision, part, len(columns), relative)
+        for part in documents.in_view_and_folded(results)
+    )
+    unit = (
+        "percent of the baseline" if relative else "its own unit" if is_score(first) else "points"
+    )
+    better = "lower" if first.measure.lower_is_better else "higher"
+    explained = terms.status_terms(row.status for row in (*in_view, *folded))
+    if first.measure == decision.gated[0].measure:
+        explained += terms.column_terms(columns, decision.policy)
+        explained += terms.row_terms(result.category for result in results if result.is_pool)
+    return Plot(
+        title=f"{first.metric} by category ({better} is better)"
+        if first.metric
+        else "Pass rate by category",
+        axis_title=f"change in {unit}",
+        axis=change_axis([*in_view, *folded], in_points=relative or not is_score(first)),
+        columns=columns,
+        in_view=in_view,
+        folded=folded,
+        terms=explained,
+    )
+
+
+def _rows(
+    decision: Decision, results: Sequence[Result], cells: int, relative: bool
+) -> list[IntervalRow]:
+    _, texts, tones = summary.summary_table(decision, results)
+    rows = []
+    for result, text, tone in zip(results, texts, tones, strict=True):
+        unit = abs(result.baseline_rate or 1) if relative else 1
+        ends = result.interval if has_figures(decision, result) else None
+        limit = summary.allowed_change(decision, result) if result.paired else None
+        has_cases = bool(result.broken_cases or result.fixed_cases)
+        rows.append(
+            IntervalRow(
+                name=result.category,
+                value=(result.change or 0) / unit if ends else None,
+                interval=ends and Interval(ends.low / unit, ends.high / unit),
+                cells=text[1 : 1 + cells],
+                status=text[-1],
+                tone=tone,
+                limit=None if limit is None else limit / unit,
+                link=f"#{urlencode({'category': printable(result.name)})}" * has_cases,
+                lower_is_better=result.measure.lower_is_better,
+            )
         )
-        for result, (name, *cells, status), tone in zip(results, rows, tones, strict=True)
-    ]
-    return columns[1:-1], plotted
+    return rows
 
 
 def _why_no_cases(decision: Decision) -> str:
     if decision.scope.holdout:
         return HOLDOUT_IS_UNLISTED
-    if not decision.total.paired:
+    if not any(result.paired for result in decision.gated):
         return "No case could be compared with the baseline."
-    return "Every case that was compared did as well as in the baseline, and no better."
+    return "No case that was compared did worse than in the baseline, and none was fixed."
