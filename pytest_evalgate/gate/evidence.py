@@ -115,7 +115,7 @@ def _share(policy: Policy, category: str, name: str) -> float | None:
 def _with_sums(result: Result, member: Member[Any]) -> Result:
     if result.measure.kind == "score":
         return result
-    before, after = member.paired.baseline, member.paired.candidate
-    changes = (after.rates - before.rates)[after.counts > 0]
+    paired = member.paired.take(member.paired.candidate.counts > 0)
+    changes = paired.candidate.rates - paired.baseline.rates
     lost, gained = (round(float(part.clip(0).sum()), 9) for part in (-changes, changes))
     return replace(result, lost=lost, gained=gained)

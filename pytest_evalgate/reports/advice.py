@@ -69,7 +69,9 @@ def _result_notes(decision: Decision) -> Iterator[Note]:
     yield from _block_notes(decision)
     # Once a measure blocks, that other categories are in doubt about it adds nothing.
     blocking = {result.measure for result in decision.blocked}
-    results = [r for r in results if r.status is not Status.INCONCLUSIVE or r.measure not in blocking]
+    results = [
+        r for r in results if r.status is not Status.INCONCLUSIVE or r.measure not in blocking
+    ]
     if regraded := [result for result in results if result.shortfall == "grader"]:
         yield from _grader_notes(decision, regraded)
     for status in (Status.INCOMPLETE, Status.REGRESSED, Status.INCONCLUSIVE):

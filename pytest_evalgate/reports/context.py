@@ -68,7 +68,9 @@ def _metric_notes(decision: Decision) -> Iterator[str]:
             f"{metric} in {found[0] if len(found) == 1 else categories(len(found))}"
             for metric, found in places.items()
         ]
-        yield f"New to the baseline, so not compared: {joined(new)}. " + commands.add_metrics(decision)
+        yield f"New to the baseline, so not compared: {joined(new)}. " + commands.add_metrics(
+            decision
+        )
     yield from map(masked, decision.unreadable_numbers)
     if decision.unnamed_numbers:
         shown = [_with_means(decision, name) for name in decision.unnamed_numbers]

@@ -48,7 +48,9 @@ def gap_notes(decision: Decision) -> Iterator[str]:
         where = listed(dict.fromkeys(names), 4)
         if gap.kind != "edited":
             example = f", such as {shortened(gap.example_key, 100)}" if gap.example_key else ""
-            yield f"{counted(count, 'sample')} missing in {where}{example}: " + _advice(decision, gap)
+            yield f"{counted(count, 'sample')} missing in {where}{example}: " + _advice(
+                decision, gap
+            )
         elif not decision.under_other_ids or len(decision.edited) > decision.under_other_ids:
             yield _edited(decision, where)
     if len(samples) > _MOST_CAUSES:
@@ -103,7 +105,9 @@ def _edited(decision: Decision, where: str) -> str:
 
 
 def _other_ids(decision: Decision) -> str:
-    fix = "If the ids are positions, keep the cases in one order. Better, give each an id of its own"
+    fix = (
+        "If the ids are positions, keep the cases in one order. Better, give each an id of its own"
+    )
     if commands.compares_files(decision):
         fix += ", and name its column with --id-field"
     return (

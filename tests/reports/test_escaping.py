@@ -85,7 +85,13 @@ def test_markdown_keeps_any_mix_of_its_own_signs(text):
 def test_markdown_starts_no_block_inside_a_note(text):
     def with_name(name):
         plain = holding("plain")
-        underpowered = replace(plain.total, name=name, status=Status.UNDERPOWERED)
+        underpowered = replace(
+            plain.categories[0],
+            name=name,
+            status=Status.UNDERPOWERED,
+            interval=None,
+            stands_out=False,
+        )
         return markdown_page(replace(plain, categories=(underpowered,)))
 
     page = with_name(text)

@@ -104,9 +104,9 @@ def test_a_holdout_lists_no_case():
 def test_many_categories_fold_and_none_is_lost():
     counts = {f"topic{index:02}": (20, 20 * (index == 39), 0) for index in range(40)}
     page = page_of(decide(*runs_with_text(counts)))
-    names = [t for t in page.texts if "th" in t.inside and t.text in {*counts, "total"}]
+    names = [t for t in page.texts if "th" in t.inside and t.text in {*counts, "overall"}]
     in_view = [name.text for name in names if "details" not in name.inside]
-    assert in_view[0] == "topic39" and in_view[-1] == "total" and len(in_view) == 13
+    assert in_view[0] == "topic39" and in_view[-1] == "overall" and len(in_view) == 13
     assert "28 more categories" in page.text("summary")
     assert len(page.attributes("estimate")) == 41
 
@@ -124,7 +124,9 @@ def test_long_texts_are_cut_to_a_budget_and_short_ones_kept(monkeypatch):
 
 
 def test_a_run_that_judged_nothing_still_has_a_page():
-    decision = replace(blocked_decision(), categories=(), problems=("It was interrupted.",))
+    decision = replace(
+        blocked_decision(), categories=(), overall=None, problems=("It was interrupted.",)
+    )
     assert page_of(decision).text("h1") == "NOT JUDGED: It was interrupted."
 
 

@@ -85,7 +85,9 @@ def test_it_is_cut_between_whole_parts_with_the_verdict_kept(large_decision, lim
 
 
 def test_a_verdict_too_long_for_the_limit_keeps_its_start():
-    decision = replace(blocked_decision(), categories=(), problems=("\u202e" * 100_000,))
+    decision = replace(
+        blocked_decision(), categories=(), overall=None, problems=("\u202e" * 100_000,)
+    )
     markdown = decision_markdown(decision, limit=LEAST_BYTES)
     assert len(markdown.encode()) <= LEAST_BYTES and "NOT JUDGED" in markdown.splitlines()[0]
 
