@@ -42,7 +42,7 @@ def by_measure(decision: Decision) -> dict[Measure, list[Result]]:
         groups.setdefault(result.measure, []).append(result)
     groups = {measure: sorted(results, key=place) for measure, results in groups.items()}
     if decision.total_says_more:
-        groups[decision.total.measure].append(decision.total)
+        groups.setdefault(decision.total.measure, []).append(decision.total)
     return groups
 
 

@@ -210,11 +210,11 @@ def test_more_cases_are_drawn_on_request_and_take_the_focus(opened):
     expect(page.locator("#more")).to_be_hidden()
 
 
-def test_a_baseline_that_left_the_log_is_said_to_be_absent(opened):
+def test_a_case_without_its_old_output_says_how_to_get_it(opened):
     baseline, candidate = runs_with_text({"main": (5, 1, 0)})
     page = opened(decide(stored_baseline(baseline), candidate))
     page.locator(".case summary").click()
-    expect(page.locator(".baseline p")).to_contain_text("the log no longer has")
+    expect(page.locator(".baseline p")).to_contain_text("add `outputs: ")
     expect(page.locator(".candidate")).to_contain_text("new-output-0")
 
 
