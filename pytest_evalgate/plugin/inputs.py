@@ -34,7 +34,7 @@ _OF_PLUGINS = {
     "randomly": "randomly_*",
     "pytest-split": "splits group splitting_algorithm store_durations clean_durations",
     "timeout": "timeout timeout_* session_timeout",
-    "rerunfailures": "reruns* only_rerun rerun_except force_reruns fail_on_flaky",
+    "rerunfailures": "reruns* rerun_* only_rerun force_reruns fail_on_flaky",
     "html": "htmlpath self_contained_html",
 }
 

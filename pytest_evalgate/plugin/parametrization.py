@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from .private import calls_of
+
 _ParameterSet = type(pytest.param())
 
 
@@ -83,7 +85,7 @@ class Parametrization:
         metafunc.parametrize = watching  # type: ignore[method-assign]
         result = yield
         # pytest renumbers the indices once this hook is over.
-        known.places.update((call.id, dict(call.indices)) for call in metafunc._calls)
+        known.places.update((call.id, dict(call.indices)) for call in calls_of(metafunc))
         assert metafunc.definition.parent is not None
         stash = metafunc.definition.parent.stash
         stash.setdefault(_PARAMETRIZED, {})[metafunc.definition.name] = known

@@ -14,7 +14,6 @@ import pytest
 from ..errors import InputError
 from ..files.paths import relative_path
 from ..policy.model import Policy
-from ..runner.messages import Case
 from ..store.code_state import walk
 from .identity import has_no_cases, marker_fields
 
@@ -57,11 +56,8 @@ class WholeFiles:
         return sorted(relative_path(path, self._root) for path in self._whole - self._partial)
 
 
-def uncollected_files(
-    config: pytest.Config, policy: Policy, whole: Iterable[str], cases: Iterable[Case] | None = None
-) -> list[str]:
+def uncollected_files(config: pytest.Config, policy: Policy, whole: Iterable[str]) -> list[str]:
     """The suite's files that aren't among `whole`. All are relative to the rootdir."""
-    whole = whole if cases is None else [case.nodeid.partition("::")[0] for case in cases]
     root, here = config.rootpath, config.invocation_params.dir
     collected = {(root / name).resolve() for name in whole}
     given = {(here / name).resolve() for name in config.args}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path, PurePosixPath
 
 from ..files import limits
@@ -58,9 +58,9 @@ def snapshot(root: Path) -> Snapshot:
 def ignored_files(root: Path, before: int) -> dict[str, str]:
     """A digest for each file that git ignores, and that is older than `before`, in nanoseconds."""
     options = ("--others", "--ignored", "--exclude-standard", "--directory", "-z", ":/")
-    paths = [os.path.normpath(root / name) for name in _entries(git(root, "ls-files", *options))]
-    wanted = (path for path in paths if not (_is_not_code(path) or _is_environment(path)))
-    return _digests(root, _code_files(wanted), before)
+    names = (name for name in _entries(git(root, "ls-files", *options)) if _may_be_code(name))
+    paths = (os.path.normpath(root / name) for name in names)
+    return _digests(root, _code_files(filterfalse(_is_environment, paths)), before)
 
 
 def digest_of(path: str, most_bytes: float) -> str:
@@ -144,7 +144,7 @@ def _ask_git(
     untracked = [
         os.path.join(base, name)
         for name in new
-        if not (name.startswith(environments) or any(map(_is_not_code, name.split("/")[:-1])))
+        if _may_be_code(name) and not name.startswith(environments)
     ]
     if git(folder, "check-ignore", ".") is not None:
         untracked.append(str(folder))
@@ -191,6 +191,10 @@ def _code_files(paths: Iterable[str]) -> Iterator[str]:
     for path in paths:
         files = walk(path, _is_not_code) if os.path.isdir(path) else [path]
         yield from (file for file in files if not file.endswith(_NOT_CODE_ENDINGS))
+
+
+def _may_be_code(name: str) -> bool:
+    return not any(map(_is_not_code, name.split("/")[:-1]))
 
 
 def _is_not_code(folder: str) -> bool:

@@ -40,7 +40,7 @@ class FileUse(NamedTuple):
     """What a run did. A "made" file is one that it read after creating or changing it."""
 
     kind: Literal["read", "made", "wrote", "started a program"]
-    name: str = ""  # relative to the rootdir; a folder that was listed ends in a slash
+    name: str = ""  # relative to the rootdir, if near it; a folder that was listed ends in a slash
     digest: str = ""
 
 
@@ -61,6 +61,7 @@ class FileWatch:
         self._root = root
         top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
         self._project = _as_folder(top)
+        self._nearby = _as_folder(top.parent)
         self._temporary = _as_folder(tempfile.gettempdir())
         python = (sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "scripts"))
         self._installed = (*map(_as_folder, python), _as_folder(Path(__file__).parents[1]))
@@ -111,7 +112,9 @@ class FileWatch:
         digest = digest_of(path, MOST_BYTES_READ if is_own else limits.FILE_BYTES)
         if not is_own and self._first_digests.setdefault(path, digest) != digest:
             self._unsettled.add(path)  # two versions already rule out resuming
-        name = relative_path(path, self._root) + "/" * listed
+        # What is beside the project moves with it, as between a CI job's checkouts.
+        name = relative_path(path, self._root) if path.startswith(self._nearby) else path
+        name += "/" * listed
         self._uses.append(FileUse("made" if is_own else "read", name, digest))
 
     def _wrote(self, path: str) -> None:

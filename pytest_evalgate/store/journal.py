@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 
@@ -29,8 +29,8 @@ class Journal:
         root: Path,
         header: Header,
         not_code: Iterable[Path],
-        settings: Mapping[str, str] = {},
-        is_wrong_answer: Callable[[Sample], bool] = lambda _: False,
+        settings: Mapping[str, str],
+        is_wrong_answer: Callable[[Sample], bool],
     ) -> None:
         """`not_code` are the gate's own files, and `settings` the run's variables and options.
 
@@ -54,7 +54,6 @@ class Journal:
         self._streams: dict[str, BinaryIO] = {}
         self._early_notes: list[object] | None = []  # those made before the run has a file
         self._knows_ignored_files = False
-        self.code = self._code.files
 
     def resumable(self, keys: set[str]) -> Resumable:
         now = Present(self._root, self.header, self._code, self._settings, self._not_code)
@@ -109,12 +108,8 @@ class Journal:
             elif not (is_under(name, self._not_code) or name in self._code.folders):
                 self._note((kind, name, digest))
 
-    def wrote(self, path: str) -> None:
-        self.note_files([("wrote", path, "")])
-
-    def finish(self, end: Any, unselected: Any = None, uncollected: Any = None) -> Run:
-        if unselected is not None:
-            end = End(0, tuple(end), tuple(unselected), tuple(uncollected))
+    def finish(self, end: End) -> Run:
+        """Close the log and return the finished run. `end` gains the count of samples."""
         samples = [self._samples[place] for place in sorted(self._samples)]
         end = msgspec.structs.replace(end, samples=len(samples))
         rest = [line(sample) for sample in samples if not self._stands(sample)]

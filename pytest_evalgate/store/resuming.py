@@ -39,9 +39,6 @@ class Resumable:
     ages: dict[tuple[str, int], float] = field(default_factory=dict)  # in seconds, for each answer
     inputs: list[tuple[str, str, str]] = field(default_factory=list)  # the files behind them
 
-    def __iter__(self):  # type: ignore[no-untyped-def]
-        return iter((self.header, self.answers, self.why_not))
-
 
 def find_resumable(
     log: Log, now: Present, keys: set[str], stands: Callable[[Sample], bool]

@@ -1,6 +1,7 @@
 """A case stays the same case through the edits that people make to a suite."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -263,3 +264,77 @@ def test_an_argument_named_category_places_a_row_without_changing_it(project):
 def test_a_marker_value_of_the_wrong_kind_is_refused(project, argument):
     project.write("test_it.py", f"{HEAD}@pytest.mark.evalgate({argument})\ndef test_it(): pass")
     project.update().expect(4, f"the marker's {argument.partition('=')[0]}= is")
+
+
+@pytest.mark.parametrize(
+    ("value", "given", "readable"),
+    [
+        ("grounded", "grounded", True),
+        ("GROUNDED", "grounded", True),
+        ("refund", "refund_over_limit", True),
+        ("Grounded answers only, please.", "grounded", True),
+        ("Refund policy for damaged goods?", "refund-policy", True),
+        ("Reset password", "reset-password", False),
+        ("Reset my password now", "reset-my-password", False),
+        ("account_4111111111", "account_4111111111", False),
+        ("Confidentiality matters", "confidenti", False),
+    ],
+)
+def test_an_id_that_shares_only_a_label_or_a_topic_stays_readable(project, value, given, readable):
+    keys = collect(project, parametrized(f"[pytest.param({value!r}, id={given!r})]"))
+    assert (f"test_it[{given}]" in keys) == readable
+
+
+PARAMETRIZED = """
+import itertools, json, pytest
+count = itertools.count()
+shared = pytest.mark.parametrize("n", [1, 2], ids=lambda _: f"n{next(count)}")
+endless = (f"g{n}" for n in itertools.count())
+
+@pytest.fixture(autouse=True)
+def log(request):
+    marks = sorted(mark.name for mark in request.node.iter_markers())
+    with open("seen.txt", "a") as file:
+        print(request.node.nodeid, marks, sorted(request.keywords), next(count), file=file)
+@pytest.fixture(params=[1, 2], ids=lambda _: f"f{next(count)}")
+def setting(): pass
+
+@shared
+def test_function(n, setting): pass
+@pytest.mark.parametrize("a,b", [(1, 2), pytest.param(3, 4, id="given"), (5, 6)], ids=str)
+@pytest.mark.parametrize("c", {"k": 1}.keys(), ids=endless)
+class TestGroup:
+    def test_one(self, a, b, c): pass
+    @pytest.mark.evalgate
+    def test_eval(self, a, b, c): pass
+@pytest.mark.parametrize("n", [1, 2], ids=endless)
+def test_more(n): pass
+@pytest.mark.evalgate
+@shared
+def test_shares(n): pass
+@pytest.mark.evalgate
+@pytest.mark.parametrize("n", [1, 1], ids=lambda _: f"e{next(count)}")
+def test_counted(n): pass
+"""
+
+
+def test_tests_have_the_same_ids_and_marks_under_the_gate(project):
+    project.write("test_it.py", PARAMETRIZED)
+    seen = project.path / "seen.txt"
+    project.run().expect(0)
+    plain = seen.read_text()
+    seen.unlink()
+    project.update().expect(0)
+    assert seen.read_text() == plain
+    stored = {sample.case for sample in project.stored()}
+    assert stored == {
+        *(f"TestGroup.test_eval[{row}-g2]" for row in ("1-2", "given", "5-6")),
+        *re.findall(r"::(test_(?:shares|counted)\S+)", plain),
+    }
+
+
+def test_a_test_that_a_hook_marks_as_an_eval_keeps_its_given_ids(project):
+    hook = "def pytest_collection_modifyitems(items): [i.add_marker('evalgate') for i in items]"
+    project.write("conftest.py", hook)
+    source = "@pytest.mark.parametrize('n', [1, 2], ids=['x', 'y'])\ndef test_it(n): pass"
+    assert set(collect(project, source)) == {"test_it[x]", "test_it[y]"}

@@ -8,6 +8,12 @@ from projects import XDIST, ids
 RESUME = "--evalgate-resume"
 
 
+@pytest.fixture(autouse=True)
+def same_variables(project, monkeypatch):
+    """pytester sets this for a subprocess, and a run in this process must resume that one."""
+    monkeypatch.setenv("PYTHONPATH", str(project.path))
+
+
 def git(project, *arguments):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
     subprocess.run(
@@ -25,8 +31,10 @@ def suite(project, request):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["interrupt", "SIGKILL", "SIGTERM"])
 def test_resuming_pays_only_for_what_has_no_answer(project, step):
+    project.write("gate.yaml", "defaults: {retries: 0}")
     project.with_baseline(main=20).script(fail=ids("main", 9))
     uninterrupted = project.gate().report
     project.script({"main-012": step}, fail=ids("main", 9), error=["main-010"])
@@ -37,6 +45,7 @@ def test_resuming_pays_only_for_what_has_no_answer(project, step):
     assert resumed.report | {"candidate": None} == uninterrupted | {"candidate": None}
 
 
+@pytest.mark.slow
 def test_a_thread_timeout_loses_nothing(project):
     project.with_baseline(main=5).script(hang=["main-003"])
     timeout = ("-p", "timeout", "--timeout=2", "--timeout-method=thread")
@@ -54,6 +63,37 @@ def test_resuming_a_finished_run_gives_its_verdict_for_free(project, workers):
     for _ in range(2):
         project.gate(RESUME, "--evalgate-repeat=2", *workers).expect(1, "BLOCKED")
     assert project.calls == []
+
+
+@pytest.mark.parametrize("errors", ["fail", "[RateLimitError]"])
+def test_an_error_that_counts_as_a_wrong_answer_is_not_drawn_again(project, errors):
+    project.write("gate.yaml", f"defaults: {{errors: {errors}}}")
+    project.with_baseline(main=20).script({"main-019": "interrupt"}, error=ids("main", 15))
+    project.gate()
+    project.script()
+    assert project.gate(RESUME).expect(1).category()["broken"] == 15
+    assert project.calls == ["main-019 0"]
+
+
+@pytest.mark.slow
+def test_such_an_error_survives_a_kill(project):
+    project.write("gate.yaml", "defaults: {errors: fail}")
+    project.with_baseline(main=3).script({"main-002": "SIGKILL"}, error=["main-000"])
+    project.gate(subprocess=True)
+    project.script()
+    assert project.gate(RESUME).category()["broken"] == 1
+    assert project.calls == ["main-002 0"]
+
+
+def test_retests_are_resumed_too(project):
+    project.write("gate.yaml", "defaults: {rule: no_new_failures}")
+    project.with_baseline(main=5).script(fail=["main-001"])
+    project.gate("--evalgate-save=first.jsonl").expect(1)
+    project.script()
+    project.gate(RESUME, "--evalgate-save=again.jsonl").expect(1)
+    assert project.calls == []
+    assert project.stored("again.jsonl") == project.stored("first.jsonl")
+    assert any(sample.retest for sample in project.stored("again.jsonl"))
 
 
 def test_a_gate_never_resumes_the_baselines_own_run(suite):
