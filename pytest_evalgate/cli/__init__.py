@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..errors import InputError
+from ..files.secrets import masked
 from ..reports.formats import remove_old_reports
 
 USAGE_ERROR = 4
@@ -44,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         from ..reports.layout import Line
 
-        print(Line(f"evalgate: {error}").for_stream(sys.stderr), file=sys.stderr)
+        print(Line(masked(f"evalgate: {error}")).for_stream(sys.stderr), file=sys.stderr)
         return USAGE_ERROR
     except KeyboardInterrupt:
         return NOT_JUDGED

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from ..errors import InputError
+from ..files.secrets import masked
 from ..reports.layout import MARKUP, Line, encodable
 from ..runner.coordinator import Coordinator
 from ..runner.job import Job
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def usage_error(error: InputError) -> pytest.UsageError:
-    return pytest.UsageError(Line(f"evalgate: {error}").for_stream(sys.stderr))
+    return pytest.UsageError(Line(masked(f"evalgate: {error}")).for_stream(sys.stderr))
 
 
 def start_controller(config: pytest.Config) -> Link:

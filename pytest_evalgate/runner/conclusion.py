@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from ..errors import InputError
 from ..files.paths import relative_path
+from ..files.secrets import masked
 from ..gate.decide import NO_ANSWERS
 from ..gate.decision import Decision
 from ..reports.advice import explanation
@@ -71,6 +72,7 @@ def _notes(coordinator: Coordinator) -> Iterator[str]:
 
 
 def _refused(text: str, width: int | None, exit_code: int = NOT_JUDGED) -> Ending:
+    text = masked(text)
     return Ending(exit_code, paragraph(text, width, "bad"), [Entry("run", "error", text)])
 
 
@@ -89,8 +91,8 @@ def _judged(coordinator: Coordinator, run: Run, failed_tests: int, width: int | 
             failed_tests=failed_tests,
         )
     except InputError as error:  # such as a metric in the policy that no eval recorded
-        kept = "The answers are in the log: `evalgate compare` can judge them as `latest`."
-        return _refused(f"NOT JUDGED: {error} {kept}", width, BAD_INPUT)
+        kept = " The answers are in the log: `evalgate compare` can judge them as `latest`."
+        return _refused(f"NOT JUDGED: {error}{kept * bool(len(run))}", width, BAD_INPUT)
     if coordinator.plan and coordinator.plan.problems:  # A table of missing cases would mislead.
         ending = _refused(" ".join(["NOT JUDGED:", *decision.problems]), width)
         return replace(ending, ci_commands=commands)

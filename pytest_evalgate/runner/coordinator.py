@@ -36,6 +36,8 @@ class Coordinator:
     def answer(self, topic: Topic, content: Any) -> Any:
         """Many threads call this. An exception would be lost in them, so it is kept for later."""
         with self._lock:
+            if (self.refusal or self.crash) and topic in ("plan", "start"):
+                return None
             try:
                 return self._handlers[topic](content)
             except InputError as error:
@@ -47,8 +49,6 @@ class Coordinator:
     def _plan(self, manifest: Manifest) -> Schedule | None:
         if manifest["refusal"]:
             raise InputError(manifest["refusal"])
-        if self.refusal or self.crash:
-            return None
         if self.plan is None:
             self.plan = Plan(self.job, manifest)
             self._schedule = self._begin(self.plan, manifest["fixture_groups"])

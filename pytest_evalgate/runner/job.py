@@ -18,6 +18,7 @@ from ..policy.model import Policy
 from ..reports.formats import check_report_paths
 from ..runs.records import Header, Purpose, Sample
 from ..runs.run import Run
+from ..sampling.retries import is_wrong_by_policy
 from ..store.baseline import check_baseline, read_baseline
 from ..store.graders import with_graders
 from ..store.ledger import LEDGER_NAME, read_looks
@@ -113,10 +114,7 @@ class Job:
         return self.gates or not for_baseline
 
     def is_wrong_answer(self, sample: Sample) -> bool:
-        """Whether the sample ended in an error that the policy counts as a wrong answer."""
-        error_types = sample.detail.error_types if sample.detail else ()
-        settings = self.policy.settings(sample.category)
-        return sample.outcome == "error" and settings.counts_as_wrong(error_types)
+        return is_wrong_by_policy(sample, self.policy.settings(sample.category))
 
     def repeats_of(self, category: str) -> int:
         settings = self.policy.settings(category)

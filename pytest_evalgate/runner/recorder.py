@@ -15,7 +15,6 @@ from ..files import limits
 from ..files.names import storable
 from ..files.secrets import masked
 from .answers import AnswerLog, Call, Replay, digest_of
-from .answers import NoStoredAnswer as NoStoredAnswer
 from .messages import StoredAnswers
 
 # These describe the call to the system wherever they are recorded, so regrading keeps them.

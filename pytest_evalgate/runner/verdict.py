@@ -11,6 +11,7 @@ from ..gate.decision import Decision
 from ..gate.scope import Scope
 from ..policy.model import Policy
 from ..reports.files import publish
+from ..reports.formats import remove_old_reports
 from ..runs.aliases import aliases_of
 from ..runs.run import Run
 from ..store.ledger import LEDGER_NAME, record_look
@@ -51,6 +52,7 @@ def publish_verdict(
         decision = _with_holdout_use_recorded(decision, baseline)
         return Verdict(decision, publish(decision, reports, outputs=show_outputs))
     except InputError as error:
+        remove_old_reports(reports)  # Those that were written don't tell of this problem.
         return Verdict(replace(decision, problems=(*decision.problems, str(error))), [])
 
 

@@ -13,6 +13,12 @@ _LONGEST_WAIT = 8.0
 _OUTAGE = 3
 
 
+def is_wrong_by_policy(sample: Sample, settings: Settings) -> bool:
+    """Whether the sample ended in an error that its category counts as a wrong answer."""
+    error_types = sample.detail.error_types if sample.detail else ()
+    return sample.outcome == "error" and settings.counts_as_wrong(error_types)
+
+
 class Retries:
     """Decides which errors are tried again. A slot is anything that names one sample."""
 
@@ -23,10 +29,9 @@ class Retries:
 
     def wait_before_retry(self, slot: Hashable, sample: Sample, settings: Settings) -> float | None:
         """The seconds to wait before the sample is tried again, or None if its result stands."""
-        error_types = sample.detail.error_types if sample.detail else ()
         if sample.answered:
             self._given_up_in_a_row = 0
-        if sample.outcome != "error" or settings.counts_as_wrong(error_types):
+        if sample.outcome != "error" or is_wrong_by_policy(sample, settings):
             return None
         earlier = self.taken[slot]
         if earlier >= settings.retries or self._given_up_in_a_row >= _OUTAGE:
