@@ -2,13 +2,15 @@
 
 import json
 from html.parser import HTMLParser
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 from support import outcomes, run_of
 
-from pytest_evalgate.gate.decide import decide
+from pytest_evalgate import decide, load_policy, render_text
 from pytest_evalgate.runs.records import Detail, Header
 from pytest_evalgate.runs.run import Run
 
@@ -48,9 +50,26 @@ def runs_with_text(counts, detail=detail_of, edit=lambda sample: sample):
     return runs
 
 
-def stored_baseline(run):
+def stored_baseline(run, policy=""):
     """What is left of a run once it is a committed baseline."""
-    return Run.of((replace(s, detail=None) for s in run), replace(run.header, purpose="baseline"))
+    names = policy_of(policy).metrics
+    rows = (
+        replace(row, detail=None, measures={name: row.detail.recorded[name] for name in names})
+        for row in run
+    )
+    return Run.of(rows, replace(run.header, purpose="baseline"))
+
+
+def policy_of(text):
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "gate.yaml")
+        path.write_text(text, encoding="utf-8")
+        return load_policy(path)
+
+
+def said(decision, **options):
+    """The terminal report, with each run of white space as one space."""
+    return " ".join(render_text(decision, **options).split())
 
 
 def blocked_decision(scope=None, **changes):

@@ -128,7 +128,8 @@ def _explained(decision: Decision, results: list[Result]) -> Iterator[Note]:
 
 def _offers(decision: Decision) -> Iterator[Note]:
     """A few broken cases never move a small category's rate enough to block."""
-    results = [result for result in decision.gated if changes.misses_breaks(result)]
+    blocking = {result.measure for result in decision.blocked if result.is_pool}
+    results = [r for r in decision.gated if r.measure not in blocking and changes.misses_breaks(r)]
     if standing_out := [result for result in results if is_alarming(result)]:
         places = joined(list(dict.fromkeys(result.category for result in standing_out)))
         yield Note(
@@ -158,7 +159,7 @@ def _explanation(decision: Decision, result: Result) -> str:
         fell = f" On the rest, {changes.what_fell(result)}." * result.shown
         return (
             f"{subject(result)} is incomplete: {gaps.why_incomplete(decision, result)}{fell} "
-            f"To ship anyway, add {commands.accept(decision, result.name)}."
+            f"If that is intended, add {commands.accept(decision, result.name)}."
         )
     if result.status is Status.REGRESSED:
         return f"{finding(result)} {_why_not_blocked(decision, result)}"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timezone
 
 from ..errors import listed
 from ..files.secrets import masked
@@ -75,7 +75,7 @@ def _metric_notes(decision: Decision) -> Iterator[str]:
     if decision.unnamed_numbers:
         shown = [_with_means(decision, name) for name in decision.unnamed_numbers]
         limit = 3 if len(joined(shown)) <= _LONGEST_NUMBERS else 1
-        yield f"Recorded but not gated: {joined(shown, limit)}. See `metrics` in the policy."
+        yield f"Recorded, but not gated until named under `metrics`: {joined(shown, limit)}."
 
 
 def _with_means(decision: Decision, name: str) -> str:
@@ -92,7 +92,7 @@ def check_main_note(decision: Decision, blocked: Result) -> str:
     """Against a baseline that is held still, a drop may have built up over several merges."""
     origin = origin_of(decision.baseline, blocked.category)
     is_main = origin.commit and origin.commit == decision.candidate.commit
-    if decision.baseline.purpose != "baseline" or is_main or not blocked.paired:
+    if decision.baseline.purpose != "baseline" or is_main or not (blocked.paired and blocked.shown):
         return ""
     known = ", ".join(filter(None, (_age(origin, decision.candidate), _commit(origin))))
     return (
@@ -104,7 +104,8 @@ def check_main_note(decision: Decision, blocked: Result) -> str:
 def runs_line(decision: Decision) -> str:
     """Which runs were compared, how old the baseline is, and what the candidate cost."""
     origin, (old, new) = own_origin(decision.baseline), decision.sources
-    baseline = [_name(decision.baseline, old), _age(origin, decision.candidate)]
+    age = _age(origin, decision.candidate) * commands.has_stored_baseline(decision)
+    baseline = [_name(decision.baseline, old), age]
     candidate = [_name(decision.candidate, new), *_spent(decision)]
     return f"Baseline: {', '.join(filter(None, baseline))}. Now: {', '.join(candidate)}."
 
@@ -131,7 +132,10 @@ def _commit(origin: Origin) -> str:
 
 def _age(origin: Origin, candidate: Header) -> str:
     try:
-        age = datetime.fromisoformat(candidate.time) - datetime.fromisoformat(origin.time)
+        now = (
+            datetime.fromisoformat(candidate.time) if candidate.time else datetime.now(timezone.utc)
+        )
+        age = now - datetime.fromisoformat(origin.time)
     except (TypeError, ValueError):  # An imported file may give no time, or no time zone.
         return origin.time and f"from {origin.time[:10]}"
     if age.days < 0:

@@ -1,5 +1,6 @@
 """Lines, paragraphs and tables for a terminal."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TextIO
@@ -15,6 +16,9 @@ MARKUP: dict[Tone, dict[str, bool]] = {
     "warning": {"yellow": True},
     "bad": {"red": True, "bold": True},
 }
+# A command stays on one line, so that it can be copied. Printable text never holds the glue.
+_COMMAND = re.compile(r"`[^`]{1,90}`|--[a-z-]*accept \S+")
+_GLUE = "\0"
 
 
 class Line(NamedTuple):
@@ -48,14 +52,14 @@ class Column(NamedTuple):
 def paragraph(text: str, width: int | None, tone: Tone = "plain", lead: str = "") -> list[Line]:
     """`width` is the terminal's, or None in a file or a log."""
     lines = textwrap.wrap(
-        printable(text),
+        _COMMAND.sub(lambda found: found[0].replace(" ", _GLUE), printable(text)),
         min(width or PROSE_WIDTH, PROSE_WIDTH),
         initial_indent=lead,
         subsequent_indent=" " * len(lead),
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return [Line(line, tone) for line in lines]
+    return [Line(line.replace(_GLUE, " "), tone) for line in lines]
 
 
 def spaced(sections: Iterable[Sequence[Line]]) -> list[Line]:

@@ -5,7 +5,7 @@ from collections import Counter
 from ..files.secrets import masked
 from ..gate.decision import CaseChange, Decision
 from . import cases, commands, summary
-from .advice import Note, notes
+from .advice import Note, is_alarming, notes
 from .changes import is_score
 from .context import runs_line
 from .documents import behind_alarms
@@ -45,8 +45,14 @@ def decision_lines(
     found = [*notes(decision, sizes_in_full=verbose), Note(runs_line(decision))]
     sections.append([line for n in found for line in paragraph(n.text, width, n.tone, "- ")])
     if verbose:
-        lists = [*map(cases.worse_cases, results), *cases.new_failures(decision)]
-        return spaced([*sections, *(_listed(each, None) for each in lists if each.cases)])
+        lists = [
+            # Some cases' scores fall in any run, so a few are enough where nothing is wrong.
+            _listed(cases.worse_cases(r), 3 if is_score(r) and not is_alarming(r) else None)
+            for r in results
+            if r.broken_cases
+        ]
+        lists += (_listed(each, None) for each in cases.new_failures(decision))
+        return spaced([*sections, *lists])
     return spaced([*sections, *_brief_lists(decision, width, len(spaced(sections)))])
 
 

@@ -163,7 +163,9 @@ def _worries(decision: Decision) -> list[str]:
     results = _most_telling([result for result in results if not result.accepted])
     found = []
     if regressed := [result for result in results if result.status is Status.REGRESSED]:
-        found.append(_clauses(regressed, "got worse"))
+        # The total adds nothing to the categories that made it fall.
+        own = [result for result in regressed if result is not decision.total]
+        found.append(_clauses(own or regressed, "got worse"))
     if fell := [r for r in results if likely_direction(r) < 0 and r.settings.blocking]:
         found.append(f"{_clauses(fell, 'may be worse')}, on too few cases to be sure")
     named = {result.name for result in (*regressed, *fell)}
