@@ -1,4 +1,4 @@
-"""Pairs of runs for the benchmark of model calls: simulated ones, and real ones from a folder."""
+"""Pairs of runs for the benchmarks of model calls: simulated ones, and real ones from a folder."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -9,6 +9,11 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit, logit
 
+from pytest_evalgate.gate.comparable import pair_runs
+from pytest_evalgate.gate.family import Family
+from pytest_evalgate.gate.rule import judge
+from pytest_evalgate.gate.scope import Scope
+from pytest_evalgate.gate.status import Status
 from pytest_evalgate.importers.sources import read_run
 from pytest_evalgate.policy.model import Policy
 from pytest_evalgate.runs.columns import Coded
@@ -28,6 +33,12 @@ class Trial:
     policy: Policy
     modules: list[int] | None = None  # each sample's
     workers: int = 1
+
+
+def gate_blocks(baseline: Run, candidate: Run, policy: Policy) -> bool:
+    """The gate's verdict on a full run, without the figures that only a report needs."""
+    members = Family.of(pair_runs(baseline, candidate, policy), policy, Scope()).members
+    return any(found.status is Status.BLOCKED for found in judge(members, policy))
 
 
 def everywhere(chances: Floats, baseline: Bools, drop: float) -> Floats:
@@ -77,7 +88,9 @@ class BetaSuite:
             if drop and index >= len(self.sizes) - self.struck_categories:
                 chances = self.regression(chances, before[-1], drop)
             after.append(random.random((size, self.repeats)) < chances[:, None])
-        baseline, candidate = self._run(np.vstack(before)), self._run(np.vstack(after))
+        baseline, candidate = (
+            run_of(np.vstack(side), self.sizes, self.cluster_size) for side in (before, after)
+        )
         modules = np.arange(len(candidate)) * self.modules // len(candidate)
         return Trial(
             baseline,
@@ -87,9 +100,11 @@ class BetaSuite:
             self.workers,
         )
 
-    def _run(self, passed: Bools) -> Run:
-        outcomes = Coded(["fail", "pass"], passed.ravel().astype(np.int32))
-        return replace(_blank(self.sizes, passed.shape[1], self.cluster_size), outcomes=outcomes)
+
+def run_of(passed: Bools, sizes: tuple[int, ...], cluster_size: int = 0) -> Run:
+    """From a row for each case and a column for each sample. `sizes` are the categories'."""
+    outcomes = Coded(["fail", "pass"], passed.ravel().astype(np.int32))
+    return replace(_blank(sizes, passed.shape[1], cluster_size), outcomes=outcomes)
 
 
 @cache

@@ -13,10 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from call_suites import BetaSuite, Trial, in_last, in_stable_cases, real_pairs
+from call_suites import BetaSuite, Trial, gate_blocks, in_last, in_stable_cases, real_pairs
 
-from pytest_evalgate.gate.family import Family, pair_runs
-from pytest_evalgate.gate.rule import Status, judge
 from pytest_evalgate.gate.scope import Scope
 from pytest_evalgate.policy.model import Policy, Settings
 from pytest_evalgate.sampling.sampler import Sampler
@@ -34,6 +32,7 @@ UNTUNED = {
     "only in 10 of 95 clusters": replace(MAIN, regression=in_last(10 / 95), cluster_size=10),
     "only in 1 of 5 modules": replace(MAIN, regression=in_last(1 / 5), modules=5),
     "wrong answers late, 8 workers": replace(MAIN, workers=8),
+    "wrong answers late, 50 at once": replace(MAIN, workers=50),
     "all of 4 categories of 500": BetaSuite((500,) * 4, 5, struck_categories=4),
     "a pool of 4 categories of 250": BetaSuite(
         (250,) * 4, 5, struck_categories=4, policy=Policy(overall=Settings())
@@ -53,9 +52,7 @@ class Replay(NamedTuple):
 
 
 def full_run_blocks(trial: Trial) -> bool:
-    pairing = pair_runs(trial.baseline, trial.candidate, trial.policy)
-    members = Family.of(pairing, trial.policy, Scope()).members
-    return any(found.status is Status.BLOCKED for found in judge(members, trial.policy))
+    return gate_blocks(trial.baseline, trial.candidate, trial.policy)
 
 
 def replay(trial: Trial, random: np.random.Generator, blocks: bool | None = None) -> Replay:
@@ -136,6 +133,8 @@ def edge_table(runs: int) -> Iterator[str]:
     yield "| suite | wrongly blocked | wrongly passed |"
     suites = {"950 cases, 20 baseline repeats": MAIN, "60 cases": BetaSuite((60,), 1)}
     suites["400 cases in 40 clusters"] = BetaSuite((400,), 1, cluster_size=10)
+    suites["950 cases, wrong answers late, 50 at once"] = replace(MAIN, workers=50)
+    suites["8 categories of 20 to 120, all falling"] = replace(SMALL, struck_categories=8)
     for name, suite in suites.items():
         random = np.random.default_rng(0)
         edges = [edge for seed in range(runs // 40 + 1) if (edge := _edge(suite, seed))]

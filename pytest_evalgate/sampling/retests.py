@@ -42,7 +42,7 @@ class _Check:
 
     def __init__(self, finding: Finding[Any], pairing: Pairing, scope: Scope) -> None:
         member, candidate = finding.member, pairing.candidate.cases
-        self.measure: Measure = member.measure
+        self._measure = member.measure
         self._blocking = member.settings.blocking and not scope.accepts(
             member.name, member.category
         )
@@ -63,8 +63,8 @@ class _Check:
     def blocked(self) -> bool:
         return self._blocking and self._confirmed > 0
 
-    def record(self, sample: Sample, passed: bool | None) -> None:
-        case = self.cases[sample.case]
+    def record(self, sample: Sample) -> None:
+        case, passed = self.cases[sample.case], _passed(sample, self._measure)
         case.standing = None
         if sample.retest:
             case.retests[sample.sample] = passed
@@ -98,6 +98,13 @@ class _Check:
         return self._test.standing(case.place, planned + retests, len(retests))
 
 
+def _passed(sample: Sample, measure: Measure) -> bool | None:
+    if not measure.name:
+        return sample.outcome != "fail" if sample.answered else None
+    column = Run.of([sample]).measure(measure.name)
+    return None if column is None else bool(column[0] == measure.passing)
+
+
 def _may_be_retested(case: _Case) -> bool:
     unanswered = list(case.retests.values()).count(None)
     return len(case.retests) < MOST_RETESTS and unanswered < _MOST_UNANSWERED
@@ -124,10 +131,8 @@ class Retests:
             return
         self._in_flight.discard(sample.case)
         self._next_sample[sample.case] = max(self._next_sample[sample.case], sample.sample + 1)
-        run = Run.of([sample])
         for check in checks:
-            values = run.values(check.measure.name).samples
-            check.record(sample, bool(values[0] == check.measure.passing) if len(values) else None)
+            check.record(sample)
             self._changed[check] = None
 
     def due(self) -> list[tuple[str, int]]:
