@@ -37,7 +37,7 @@ class EarlyStop:
         self.blocked = False
         self._scope = scope
         size = len(pairing.candidate)
-        weights = _draw_weights(pairing, family)
+        weights = _draw_weights(pairing)
         self._drawn = _drawn_order(pairing, weights, seed)
         turns = np.argsort(self._drawn)
 
@@ -117,12 +117,11 @@ def _drawn_order(pairing: Pairing, weights: Floats, seed: int) -> Ints:
     return by_name[weighted_order(weights[by_name], np.random.default_rng(seed))]
 
 
-def _draw_weights(pairing: Pairing, family: Family) -> Floats:
+def _draw_weights(pairing: Pairing) -> Floats:
     weights = np.ones(len(pairing.candidate))
     for cases in pairing.groups.values():
         paired = pairing.paired.take(cases)
         own = draw_weights(paired.baseline, paired.candidate.counts)
         # Categories take equal turns, so that a small one that blocks is soon found.
-        # A pool is better served by drawing on each in proportion to its size.
-        weights[paired_rows(pairing, cases)] = own if family.overall else own / own.sum()
+        weights[paired_rows(pairing, cases)] = own / own.sum()
     return weights

@@ -2,16 +2,18 @@ from dataclasses import replace
 from fractions import Fraction
 from itertools import takewhile
 
+import msgspec
 import numpy as np
 import pytest
 from support import outcomes, run_of
 
 from pytest_evalgate.gate.decide import decide
-from pytest_evalgate.gate.rule import Status
 from pytest_evalgate.gate.scope import Scope
-from pytest_evalgate.policy.model import Override, Policy, Settings
+from pytest_evalgate.gate.status import Status
+from pytest_evalgate.policy.model import Metric, Override, Policy, Settings
 from pytest_evalgate.runs.columns import Coded
 from pytest_evalgate.runs.records import End
+from pytest_evalgate.runs.run import Run
 from pytest_evalgate.sampling.early_stop import PASSES
 from pytest_evalgate.sampling.sampler import Sampler
 
@@ -288,3 +290,90 @@ def test_the_total_weighs_categories_by_their_size_and_not_by_what_ran():
     total = gate(baseline, run_of(large=[True] * 2000, small=[False] * 20), policy).total
     assert total.change == pytest.approx(-20 / 2020, abs=0.002)
     assert total.interval.low < -20 / 2020 < total.interval.high
+
+
+@pytest.mark.parametrize("rule", ["regression", "must_pass"])
+def test_an_advisory_suite_full_of_errors_does_not_stop_green(rule):
+    policy = Policy(defaults=Settings(severity="low", rule=rule))
+    baseline, candidate = run_of(main=[True] * 300), run_of(main=[False, False, "error"] * 100)
+    assert decide(baseline, candidate, policy).exit_code == 2
+    assert {gate(baseline, candidate, policy, seed=seed).exit_code for seed in range(5)} == {2}
+
+
+def test_errors_that_would_hide_only_a_warning_are_not_outrun():
+    baseline, candidate = run_of(main=[True] * 40), run_of(main=["error"] * 5 + [True] * 35)
+    assert decide(baseline, candidate).exit_code == 2
+    assert {gate(baseline, candidate, seed=seed).exit_code for seed in range(20)} == {2}
+
+
+def test_new_cases_that_crash_are_not_outrun():
+    baseline, candidate = run_of(main=[True] * 1000), run_of(main=[True] * 1000 + ["error"] * 5)
+    decision = gate(baseline, candidate)
+    assert decision.exit_code == decide(baseline, candidate).exit_code == 2
+    assert decision.samples_run < 300
+
+
+def with_cost(run, costs):
+    samples = zip(run, costs, strict=True)
+    return Run.of(msgspec.structs.replace(s, measures={"cost": cost}) for s, cost in samples)
+
+
+def cost_policy(**settings):
+    cost = Metric("cost", margin=Fraction(1, 10), better="lower", **settings)
+    return policy_with(main={"metrics": (cost,)})
+
+
+def costly_runs(last_costs=1.5, other=True):
+    costs = [1.5, 2.5] * 1000
+    baseline = with_cost(run_of(other=[True] * 1000, main=[True] * 1000), costs)
+    candidate = run_of(other=[other] * 1000, main=[True] * 1000)
+    return baseline, with_cost(candidate, costs[:-50] + [last_costs] * 50)
+
+
+@pytest.mark.parametrize(("last_costs", "exit_code"), [(2.0, 0), (20.0, 1)])
+def test_a_blocking_metric_keeps_only_its_category_running(last_costs, exit_code):
+    decision = gate(*costly_runs(last_costs), cost_policy())
+    main, other = decision.categories
+    assert (decision.exit_code, main.stop, decision.metrics[0].paired) == (exit_code, None, 1000)
+    assert other.stop.samples_run < 500
+
+
+def test_a_metric_is_cut_short_by_a_block_elsewhere():
+    decision = gate(*costly_runs(other=False), cost_policy())
+    (cost,) = decision.metrics
+    assert (decision.exit_code, cost.stop.reason) == (1, "run blocked")
+    assert cost.status is Status.INCONCLUSIVE
+
+
+def test_an_advisory_metric_stops_with_its_category_and_cannot_later_pass_as_blocking():
+    baseline, candidate = costly_runs()
+    run = stopped(baseline, candidate, cost_policy(severity="low"))
+    decision = decide(baseline, run, cost_policy(severity="low"))
+    assert (decision.exit_code, decision.metrics[0].stop.reason) == (0, "categories stopped")
+    assert decide(baseline, run, cost_policy()).metrics[0].status is Status.INCOMPLETE
+
+
+@pytest.mark.parametrize("other", [True, False])
+def test_a_category_with_a_floor_runs_in_full(other):
+    policy = policy_with(main={"floor": Fraction(999, 1000)})
+    baseline = run_of(main=[True] * 500, other=[True] * 1000)
+    decision = gate(baseline, run_of(main=[False] + [True] * 499, other=[other] * 1000), policy)
+    main, rest = decision.categories
+    assert (main.stop, main.causes, main.status) == (None, ("floor",), Status.BLOCKED)
+    assert rest.stop.samples_run < 1000
+
+
+def test_every_protected_case_is_asked():
+    policy = policy_with(main={"rule": "no_new_failures"})
+    baseline = run_of(main=[[True] * 5] * 500, other=[True] * 1000)
+    main, other = gate(baseline, run_of(main=[True] * 500, other=[True] * 1000), policy).categories
+    assert (main.paired, other.stop.reason) == (500, "clear")
+
+
+def test_no_change_is_estimated_from_a_few_cases():
+    policy = Policy(defaults=Settings(rule="must_pass"))
+    decision = gate(*runs(300, broken=200), policy)
+    (result,) = decision.blocked
+    assert (result.change, result.interval, result.stop.estimated) == (None, None, False)
+    assert result.broken == 1 <= result.paired < 10
+    assert decision.total.change is None
