@@ -43,7 +43,12 @@ class Collection:
         self._repeaters: list[Repeater] = []
         self._settings: dict[str, Settings] = {}
         self.manifest = Manifest(
-            selected=[], deselected=[], fixture_groups=[], refusal="", collection_failed=False
+            selected=[],
+            deselected=[],
+            fixture_groups=[],
+            whole_files=[],
+            refusal="",
+            collection_failed=False,
         )
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:

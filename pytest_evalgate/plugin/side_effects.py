@@ -72,14 +72,15 @@ class SideEffects:
                 known = source.variables if isinstance(target, ast.Name) else own
                 if _root(target) not in known:
                     return True
-            for call in _called_for_effect(node):
+            for call, is_kept in _calls_with_effects(node):
                 callee = source.value_of(call.func)
                 if inspect.isfunction(callee) and self._is_own(callee):
-                    passed = any(_root(argument) in shared for argument in call.args)
+                    arguments = (*call.args, *(keyword.value for keyword in call.keywords))
+                    passed = any(_root(argument) not in (*own, "") for argument in arguments)
                     given = inspect.signature(callee).parameters if passed else ()
                     if callee not in seen and self._changes(callee, given, seen):
                         return True
-                elif _last_name(call.func) not in _HARMLESS and not _starts_with(call.func, own):
+                elif not (is_kept or _last_name(call.func) in _HARMLESS or _starts_with(call, own)):
                     return True
         return False
 
@@ -181,14 +182,18 @@ def _assigned(node: ast.AST) -> list[ast.expr]:
     return [part for target in targets for part in getattr(target, "elts", [target])]
 
 
-def _called_for_effect(node: ast.AST) -> list[ast.Call]:
-    """The calls whose result the statement doesn't keep."""
-    values = []
-    if isinstance(node, ast.Expr):
-        values = [node.value.value if isinstance(node.value, ast.Await) else node.value]
-    elif isinstance(node, ast.withitem) and node.optional_vars is None:
-        values = [node.context_expr]
-    return [value for value in values if isinstance(value, ast.Call)]
+def _calls_with_effects(node: ast.AST) -> list[tuple[ast.Call, bool]]:
+    """The call of a bare statement or a `with`, and whether its result is kept."""
+    if isinstance(node, ast.withitem):
+        value, is_kept = node.context_expr, node.optional_vars is not None
+    elif isinstance(node, ast.Expr):
+        value, is_kept = (
+            node.value.value if isinstance(node.value, ast.Await) else node.value,
+            False,
+        )
+    else:
+        return []
+    return [(value, is_kept)] if isinstance(value, ast.Call) else []
 
 
 def _root(node: ast.AST) -> str:

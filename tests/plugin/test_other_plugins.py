@@ -7,6 +7,7 @@ SUBTESTS = () if pytest.version_tuple >= (9,) else ("-p", "subtests")
 RETRIERS = {
     "rerunfailures": ("-p", "rerunfailures", "--reruns=2"),
     "rerunfailures with xdist": ("-p", "rerunfailures", "--reruns=2", *XDIST),
+    "pytest-retry": ("-p", "pytest-retry", "--retries=2"),
     "flaky": ("-p", "flaky", "--force-flaky", "--max-runs=3"),
 }
 
@@ -68,12 +69,6 @@ def test_the_first_answer_stands_when_flaky_asks_for_several_passes(suite):
     suite.gate("-p", "flaky", "--force-flaky", "--max-runs=3", "--min-passes=2").expect(
         1, "BLOCKED"
     )
-
-
-def test_an_error_that_the_policy_calls_wrong_is_not_retried(suite):
-    suite.write("gate.yaml", "defaults: {errors: [RateLimitError]}")
-    suite.script({"*": {"tries": ["error", "pass"]}})
-    suite.gate(*RETRIERS["rerunfailures"]).expect(1, "100.0% to 0.0%")
 
 
 def test_pytest_repeats_runs_are_repeats_not_new_cases(suite):

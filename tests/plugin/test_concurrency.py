@@ -1,0 +1,401 @@
+"""Many calls at once. Calls meet at barriers here, so no test depends on how long one takes."""
+
+import json
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from projects import EVALS, XDIST, ids
+
+from pytest_evalgate.runs.stored import read_stored
+
+# Every call goes through `call` or `acall`, which log its start and end and can wait for others.
+PROBE = """
+import asyncio, os, pathlib, threading, time
+
+LOG = pathlib.Path(os.environ["OUTSIDE"], "events.txt")
+started = []
+
+def log(*words):
+    with LOG.open("a") as file:
+        file.write(" ".join(map(str, words)) + "\\n")
+
+def _waits(name, until):
+    log("start", name)
+    started.append(name)
+    deadline = time.monotonic() + 10
+    try:
+        while len(started) < until:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"only {len(started)} calls started")
+            yield 0.002
+        yield 0.01
+    finally:
+        log("end", name)
+
+def call(name, until=0):
+    for seconds in _waits(name, until):
+        time.sleep(seconds)
+
+async def acall(name, until=0):
+    for seconds in _waits(name, until):
+        await asyncio.sleep(seconds)
+"""
+HEAD = """
+import asyncio, os, sys, threading, time, unittest, pytest, pytest_evalgate
+from unittest import mock
+from probe import acall, call, log
+def cases(count):
+    return pytest_evalgate.cases([{"id": f"c{n}", "n": n} for n in range(count)], category="main")
+"""
+ASYNCIO = ("-p", "asyncio", "--asyncio-mode=auto")
+ANYIO = ("-p", "anyio", "-o", "anyio_mode=auto")
+
+
+class Flight:
+    def __init__(self, project):
+        self.project = project
+        project.write("probe.py", PROBE)
+        project.write("gate.yaml", "defaults: {retries: 0}")
+
+    def module(self, source, name="test_it"):
+        self.project.write(f"{name}.py", HEAD + source)
+        return self
+
+    def run(self, at_once, *options, code=0, **how):
+        options = ("--evalgate-save=run.jsonl", f"--evalgate-concurrency={at_once}", *options)
+        return self.project.run(*options, **how).expect(code)
+
+    @property
+    def samples(self):
+        return {sample.case: sample for sample in self.project.stored("run.jsonl")}
+
+    def assert_all_pass(self, count):
+        samples = self.project.stored("run.jsonl")
+        assert [(s.case, s.detail.message) for s in samples if s.outcome != "pass"] == []
+        assert len(samples) == count
+
+    @property
+    def events(self):
+        lines = (self.project.outside / "events.txt").read_text().splitlines()
+        return [tuple(line.split(" ", 1)) for line in lines]
+
+    def logged(self, kind):
+        return [name for event, name in self.events if event == kind]
+
+    def company(self):
+        """For each call, the most calls that were in flight during it."""
+        flying, most = set(), {}
+        for event, name in self.events:
+            if event == "start":
+                flying.add(name)
+                most |= {other: max(most.get(other, 0), len(flying)) for other in flying}
+            elif event == "end":
+                flying.remove(name)
+        return most
+
+
+@pytest.fixture
+def flight(project):
+    return Flight(project)
+
+
+@pytest.mark.parametrize("plugin", [ASYNCIO, ANYIO], ids=["asyncio", "anyio"])
+def test_the_limit_is_reached_and_never_exceeded_and_no_sample_is_called_twice(flight, plugin):
+    source = """
+@cases(6)
+def test_sync_{0}(case, evalgate): call(f"s{0}{{case['n']}}#{{evalgate.sample}}", until=16)
+@cases(6)
+async def test_async_{0}(case, evalgate): await acall(f"a{0}{{case['n']}}#{{evalgate.sample}}", 16)
+"""
+    for name in "ab":
+        flight.module(source.format(name), f"test_{name}")
+    flight.run(16, "--evalgate-repeat=2", *plugin)
+    flight.assert_all_pass(48)
+    assert max(flight.company().values()) == 16
+    assert len(set(flight.logged("start"))) == len(flight.logged("start")) == 48
+
+
+def test_one_slow_call_holds_up_nothing_and_progress_keeps_moving(flight):
+    flight.module("@cases(12)\ndef test_it(case): call(case['id'], 12 if case['n'] == 0 else 0)")
+    lines = [line for line in flight.run(2, "-v").raw.splitlines() if "PASSED" in line]
+    flight.assert_all_pass(12)
+    assert "[c1]" in lines[0] and "100%" in lines[-1]
+    assert flight.samples["test_it[c0]"].detail.duration > 10 * 0.01
+
+
+@pytest.mark.parametrize("plugin", [ASYNCIO, ANYIO], ids=["asyncio", "anyio"])
+def test_async_fixtures_of_every_scope_share_the_evals_loop(flight, plugin):
+    fixture = """
+@pytest.fixture(scope="{0}")
+async def of_{0}():
+    log("open", "{0}")
+    yield asyncio.get_running_loop()
+    await asyncio.sleep(0)
+    log("close", "{0}")
+"""
+    backend = "@pytest.fixture(scope='session')\ndef anyio_backend(): return 'asyncio'\n"
+    scopes = ("session", "module", "function")
+    flight.module(backend + "".join(map(fixture.format, scopes)), "conftest")
+    source = """
+@cases(3)
+async def test_{0}(case, of_session, of_module, of_function):
+    await acall("{0}" + case["id"], until=6)
+    assert asyncio.get_running_loop() is of_session is of_module is of_function
+"""
+    ordinary = """
+@cases(1)
+async def test_alone(case, monkeypatch, of_session): assert asyncio.get_running_loop() is of_session
+async def test_ordinary(of_session): assert asyncio.get_running_loop() is of_session
+"""
+    flight.module(source.format("a"), "test_a").module(source.format("b") + ordinary, "test_b")
+    flight.run(8, *plugin)
+    flight.assert_all_pass(7)
+    expected = ["function"] * 6 + ["module"] * 2 + ["session"]
+    assert sorted(flight.logged("open")) == sorted(flight.logged("close")) == expected
+
+
+def test_each_sample_has_its_own_fixtures_values_and_output(flight):
+    flight.module("""
+class Client:
+    closed = False
+    def close(self):
+        self.closed = True
+        log("close", id(self))
+@pytest.fixture
+def client(case, evalgate):
+    made = Client()
+    made.owner = case["id"]
+    yield made
+    made.close()
+    evalgate.record(cost=case["n"])
+@cases(6)
+def test_it(case, client, tmp_path, evalgate):
+    (tmp_path / case["id"]).touch()
+    print("before", case["id"])
+    call(case["id"], until=6)
+    print("after", case["id"])
+    evalgate.record(output=client.owner)
+    assert not client.closed and os.listdir(tmp_path) == [case["id"]]
+""")
+    outcome = flight.run(6, "--junitxml=out.xml", "-o", "junit_logging=system-out")
+    flight.assert_all_pass(6)
+    assert len(flight.logged("close")) == 6 and "before c" not in outcome.text
+    for n in range(6):
+        assert flight.samples[f"test_it[c{n}]"].detail.recorded == {"output": f"c{n}", "cost": n}
+        case = ElementTree.parse(flight.project.path / "out.xml").find(
+            f".//*[@name='test_it[c{n}]']"
+        )
+        assert case.find("system-out").text.split()[-4:] == ["before", f"c{n}", "after", f"c{n}"]
+
+
+FIXTURE = (
+    "STATE = {{}}\n@pytest.fixture\ndef setting():\n    {}\n@cases(2)\ndef test_x(case, setting):"
+)
+ALONE = {
+    "`monkeypatch`": "@cases(2)\ndef test_x(case, monkeypatch):",
+    "`capsys`": "@cases(2)\ndef test_x(case, capsys):",
+    "`caplog`": "@cases(2)\ndef test_x(case, caplog):",
+    "`setting`": FIXTURE.format("STATE.clear()"),
+    "`filterwarnings`": "@pytest.mark.filterwarnings('error')\n@cases(2)\ndef test_x(case):",
+    "mock.patch`": "@cases(2)\n@mock.patch('os.getlogin', str)\ndef test_x(case):",
+}
+
+
+@pytest.mark.parametrize("cause", ALONE)
+def test_an_eval_that_needs_the_process_runs_alone_and_the_report_says_why(flight, cause):
+    flight.module(f"""
+@cases(3)
+def test_before(case): call("before" + case["id"], until=3)
+{ALONE[cause]}
+    call("alone" + case["id"])
+@cases(3)
+def test_between(case): call("between" + case["id"], until=8)
+def test_ordinary():
+    assert threading.current_thread() is threading.main_thread()
+    call("ordinary")
+@cases(3)
+def test_after(case): call("after" + case["id"], until=12)
+""")
+    assert cause in flight.run(8).text
+    flight.assert_all_pass(11)
+    alone = {name for name, most in flight.company().items() if most == 1}
+    assert alone == {"alonec0", "alonec1", "ordinary"}
+
+
+def test_a_hook_around_the_call_keeps_its_meaning(flight):
+    hook = """
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    with mock.patch.dict(os.environ, CURRENT=item.name):
+        return (yield)
+"""
+    source = "@cases(3)\ndef test_it(case): assert case['id'] in os.environ['CURRENT']"
+    assert "`conftest`" in flight.module(hook, "conftest").module(source).run(4).text
+    flight.assert_all_pass(3)
+
+
+@pytest.mark.parametrize("scope", ["module", "session"])
+def test_a_wider_fixture_that_changes_the_process_reaches_no_earlier_eval(flight, scope):
+    source = """
+@cases(3)
+def test_{0}(case, {1}):
+    call("{0}" + case["id"], until={2})
+    assert os.environ.get("MODEL_OF_B") == {3!r}
+"""
+    fixture = f"""
+@pytest.fixture(scope="{scope}")
+def model():
+    os.environ["MODEL_OF_B"] = "b"
+    yield
+    del os.environ["MODEL_OF_B"]
+"""
+    flight.module(source.format("a", "", 3, None), "test_a")
+    flight.module(fixture + source.format("b", "model", 6, "b"), "test_b")
+    flight.module(source.format("c", "", 9, "b" if scope == "session" else None), "test_c")
+    flight.run(16)
+    flight.assert_all_pass(9)
+
+
+def test_a_parametrized_wider_fixture_stays_open_for_its_calls(flight):
+    flight.module("""
+@pytest.fixture(scope="module", params=["small", "large"])
+def model(request):
+    state = {"open": True, "name": request.param}
+    yield state
+    state["open"] = False
+@cases(3)
+def test_it(case, model):
+    call(model["name"] + case["id"], until=3)
+    assert model["open"]
+""").run(16)
+    flight.assert_all_pass(6)
+
+
+def test_a_skipped_or_deselected_case_is_never_called(flight):
+    hook = "def pytest_runtest_setup(item):\n    log('hook', item.name)\n"
+    flight.module(hook + "    if 'c0' in item.name: pytest.skip()", "conftest")
+    flight.module("""
+@pytest.fixture
+def key(case):
+    if case["n"] == 1: pytest.skip("no key")
+@cases(5)
+def test_it(case, key): call(case["id"], until=2)
+@pytest.mark.skipif("True")
+@cases(2)
+def test_marked(case): call("marked")
+@pytest.mark.xfail(run=False)
+@cases(2)
+def test_not_run(case): call("not run")
+""").run(8, "-k", "not c2")
+    assert sorted(flight.logged("start")) == ["c3", "c4"]
+    assert len(set(flight.logged("hook"))) == len(flight.logged("hook"))
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_timeout_ends_only_its_own_call(flight, kind):
+    wait = "time.sleep(0.01)" if kind == "def" else "await asyncio.sleep(0.01)"
+    flight.module(f"""
+@pytest.mark.timeout(0.2)
+@cases(1)
+{kind} test_hangs(case):
+    try:
+        while True: {wait}
+    finally:
+        log("stopped", "it")
+@pytest.mark.timeout(20)
+@cases(2)
+{kind} test_patient(case):
+    from probe import LOG
+    while not LOG.exists(): {wait}
+""").run(4, "-p", "timeout", *ASYNCIO)
+    found = {case: (s.outcome, s.detail.error_types[:1]) for case, s in flight.samples.items()}
+    assert found.pop("test_hangs[c0]") == ("error", ("Timeout",))
+    assert list(found.values()) == [("pass", ())] * 2
+
+
+def test_soft_assertions_stay_with_their_sample(flight):
+    flight.module("""
+from pytest_check import check
+@cases(8)
+def test_it(case):
+    check.equal(case["n"] % 2, 0, case["id"])
+    call(case["id"], until=8)
+""").run(8, "-p", "check")
+    for n in range(8):
+        sample = flight.samples[f"test_it[c{n}]"]
+        assert (sample.outcome, f"c{n}" in sample.detail.message) == (
+            ["pass", "fail"][n % 2],
+            n % 2,
+        )
+
+
+@pytest.mark.parametrize("workers", [(), XDIST], ids=["one process", "xdist"])
+def test_the_stored_run_and_the_report_equal_the_serial_runs(project, workers):
+    project.with_baseline(main=20, other=10)
+    project.write("gate.yaml", "defaults: {retries: 0, repeats: 2}")
+    project.write("test_evals.py", EVALS.replace('output == "right"', '[output] == ["right"]'))
+    found = []
+    for options in ((), ("--evalgate-concurrency=7", *workers)):
+        project.script(fail=ids("main", 12), error=["other-001"], skip=["other-002"])
+        saved = project.outside / "run.jsonl"
+        report = project.gate(f"--evalgate-save={saved}", *options).expect(1).report
+        rows = [json.loads(line) for line in saved.read_text().splitlines()[1:]]
+        found.append(json.dumps(_without_times([report, rows]), indent=1))
+    assert found[0] == found[1]
+
+
+def _without_times(value):
+    if isinstance(value, list):
+        return [_without_times(part) for part in value]
+    if isinstance(value, dict):
+        varying = ("duration", "run_id", "time", "recorded", "notes")
+        kept = {k: v for k, v in value.items() if k not in varying or "outcome" in value}
+        return {key: _without_times(part) for key, part in kept.items()}
+    return value
+
+
+@pytest.mark.slow
+def test_every_xdist_worker_fills_its_own_places(flight):
+    flight.module("@cases(40)\ndef test_it(case): call(case['id'], until=4)").run(4, *XDIST)
+    flight.assert_all_pass(40)
+    assert 4 <= max(flight.company().values()) <= 8
+    assert len(flight.logged("start")) == 40
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
+@pytest.mark.parametrize("kind", ["def", "async def"])
+@pytest.mark.parametrize("signal", ["SIGINT", "SIGKILL"])
+def test_after_ctrl_c_or_a_kill_only_the_calls_in_flight_are_repeated(flight, signal, kind):
+    wait = "time.sleep" if kind == "def" else "await asyncio.sleep"
+    flight.module(f"""
+import signal
+from probe import LOG
+SECOND_RUN = LOG.exists()
+@cases(12)
+{kind} test_it(case):
+    log("start", case["id"])
+    if case["n"] in (0, 4, 9) and not SECOND_RUN:
+        if case["n"] == 9:
+            os.kill(os.getpid(), signal.{signal})
+        {wait}(600)
+""")
+    flight.run(3, *ASYNCIO, code=2 if signal == "SIGINT" else -9, subprocess=True)
+    first = len(flight.logged("start"))
+    flight.run(3, *ASYNCIO, "--evalgate-resume", subprocess=True)
+    flight.assert_all_pass(12)
+    assert sorted(flight.logged("start")[first:]) == ["c0", "c10", "c11", "c4", "c9"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_fast_right_answers_cannot_outrun_slow_wrong_ones(project, seed):
+    project.with_baseline(main=150).write("gate.yaml", "defaults: {margin: 10%}")
+    slow = "    __import__('time').sleep(0.3 * (output != 'right'))\n    assert"
+    project.write("test_evals.py", EVALS.replace("    assert", slow))
+    project.script(fail=ids("main", 40))
+    options = ("--evalgate-early-stop", f"--evalgate-seed={seed}", "--evalgate-concurrency=50")
+    project.gate(*options, f"--evalgate-save={project.outside / 'run.jsonl'}").expect(1)
+    answered = [sample for sample in read_stored(project.outside / "run.jsonl") if sample.answered]
+    assert len(answered) == len(project.calls) == len(set(project.calls))
