@@ -121,7 +121,7 @@ def stopped_results(
     parts = [run.part_run(finding) for finding in uncorrected(members, policy)]
     judgements = judge([p.mildest if p else m for p, m in zip(parts, members, strict=True)], policy)
     for index, (part, judgement) in enumerate(zip(parts, judgements, strict=True)):
-        if part and not part.lacks_pairs and judgement.finding.blocks_on_regression:
+        if part and not part.lacks_pairs and judgement.status is Status.BLOCKED:
             parts[index] = replace(part, settled="alarm")
     blocked = any(
         member.settings.blocking

@@ -377,3 +377,10 @@ def test_no_change_is_estimated_from_a_few_cases():
     assert (result.change, result.interval, result.stop.estimated) == (None, None, False)
     assert result.broken == 1 <= result.paired < 10
     assert decision.total.change is None
+
+
+def test_a_block_on_the_last_paired_sample_stands_without_the_new_cases():
+    policy = Policy(defaults=Settings(rule="non_inferiority"))
+    decision = gate(run_of(main=[True] * 8), run_of(main=[True] * 11), policy)
+    assert (decision.exit_code, decision.samples_run) == (1, 8)
+    assert decision.blocked[0].causes == ("not ruled out",)
