@@ -3,20 +3,22 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
 from ..gate.family import TOTAL
+from ..gate.metrics import Measure
 from ..gate.recorded import cached_repeats
 from ..policy.model import Policy, Settings
 from ..runs.run import Run
 from ..stats.arrays import Ints
 from ..stats.intervals import quantile
-from ..stats.variance import components
-from .outlook import Outlook, levels_of
-from .reruns import Reruns
+from ..stats.variance import GraderSplit, case_variances, components
+from .gradings import Gradings
+from .planned_test import PlannedTest, family_shares
+from .reruns import Reruns, name_of
 
 # For the same calls new cases always buy more, but they have to be written.
 _WORTH_REPEATING = 2 / 3
@@ -39,22 +41,36 @@ class Doubling(NamedTuple):
     def repeats_will_do(self) -> bool:
         if self.today is None or self.more_cases is None or self.more_repeats is None:
             return False
-        return self.today - self.more_repeats >= _WORTH_REPEATING * (self.today - self.more_cases)
+        saved = self.today - self.more_repeats
+        return saved > 0 and saved >= _WORTH_REPEATING * (self.today - self.more_cases)
 
 
 @dataclass(frozen=True)
 class CategoryNoise:
-    name: str
-    settings: Settings
+    """One measure on one category, or on all of them. Its figures are in the measure's own unit."""
+
+    category: str
+    measure: Measure
+    is_total: bool
     cases: int  # with two answers or more
-    rate: float
+    rate: float  # for a score, the mean
     run_rates: tuple[float, ...]
     noise_floor: float  # the gap that two runs stay within, at the policy's confidence
-    flip_rate: float
     between: float
     within: float
-    unstable: tuple[UnstableCase, ...]  # the nearest to a coin flip first
+    unstable_cases: int  # whose answers aren't all equal
+    unstable: tuple[UnstableCase, ...]  # a check's in a category, the nearest to a coin flip first
     doubling: Doubling
+    split: GraderSplit | None
+
+    @property
+    def name(self) -> str:
+        return f"{self.category}:{self.measure.name}" if self.measure.name else self.category
+
+    @property
+    def flip_rate(self) -> float:
+        """The variance of the difference between two answers, which for a check is its flips."""
+        return 2 * self.within
 
     @property
     def gap(self) -> float | None:
@@ -64,77 +80,128 @@ class CategoryNoise:
 @dataclass(frozen=True)
 class Noise:
     policy: Policy
-    runs: int
-    categories: tuple[CategoryNoise, ...]
-    total: CategoryNoise
+    runs: tuple[str, ...]
+    reruns: int  # the runs behind the run-to-run figures, without further gradings of one
+    rows: tuple[CategoryNoise, ...]  # for each measure, its categories and then its total
+    grader_only: bool  # no case has two answers, so only the grades of one answer could differ
     unrepeated: int  # cases with one answer, which say nothing about noise
     unmatched: int
     cached_repeats: tuple[str, ...]
-    differing_labels: tuple[str, ...]
+    differences: tuple[str, ...]  # the labels and grader files that aren't the same in every run
+
+    @property
+    def total(self) -> CategoryNoise:
+        """The first measure's, which is the pass rate where there is one."""
+        return next(row for row in self.rows if row.is_total)
+
+    @property
+    def categories(self) -> tuple[CategoryNoise, ...]:
+        """The first measure's."""
+        return self.rows[: self.rows.index(self.total)]
 
 
-def measure_noise(runs: Sequence[Run], policy: Policy | None = None) -> Noise:
-    """From two or more runs of one system, or one run with repeats."""
+def measure_noise(runs: Sequence[Run], policy: Policy | None = None, metric: str = "") -> Noise:
+    """From runs of one system, or one run with repeats. `metric` leaves out the other measures."""
     policy = policy or Policy()
     reruns = Reruns.of(runs, policy)
-    repeated = {name: reruns.repeated(cases) for name, cases in reruns.groups.items()}
-    everything = np.concatenate(list(repeated.values()))
-    if not len(everything):
+    measures = reruns.measures_named(metric)
+    gradings = Gradings(reruns)
+    grader_only = gradings.exist and not any(
+        len(reruns.repeated(measure, cases)) for measure, cases in measures.items()
+    )
+    if grader_only:
+        reruns = reruns.with_gradings_as_runs()
+    shares = family_shares([member.settings for member in reruns.members], policy)
+    rows = []
+    for measure, everything in measures.items():
+        parts = [
+            (member.category, reruns.cases_of(member), member.settings, share)
+            for member, share in zip(reruns.members, shares, strict=True)
+            if member.measure == measure and not member.is_pool
+        ]
+        for part in (*parts, (TOTAL, everything, policy.defaults, policy.alpha)):
+            name, cases, settings, share = part
+            if len(repeated := reruns.repeated(measure, cases)):
+                split = gradings.split(measure, cases)
+                is_total = cases is everything
+                rows.append(_row(reruns, name, measure, repeated, settings, share, split, is_total))
+    if not rows:
         raise InputError(
             f"{runs[0].source}: no case has two answers, so the noise can't be measured. Give a "
             "second run of the same system, or one from pytest --evalgate --evalgate-repeat 5."
         )
-    family = [policy.settings(name) for name in repeated]
-    levels = levels_of([*family, *filter(None, [policy.overall])], policy)
-    categories = tuple(
-        _measured(reruns, name, cases, settings, policy, level)
-        for (name, cases), settings, level in zip(repeated.items(), family, levels, strict=False)
-        if len(cases)
-    )
-    labels = [run.header.labels for run in runs]
     return Noise(
         policy=policy,
-        runs=len(runs),
-        categories=categories,
-        total=_measured(reruns, TOTAL, everything, policy.defaults, policy, policy.alpha),
-        unrepeated=int(np.count_nonzero(reruns.pooled.counts == 1)),
+        runs=tuple(map(name_of, runs)),
+        reruns=len(reruns.counted),
+        rows=tuple(rows),
+        grader_only=grader_only,
+        unrepeated=int(np.count_nonzero(reruns.pooled(rows[0].measure).counts == 1)),
         unmatched=reruns.unmatched,
         cached_repeats=cached_repeats(reruns.reference),
-        differing_labels=tuple(
-            name for name in sorted(set().union(*labels)) if len({x.get(name) for x in labels}) > 1
-        ),
+        differences=_differences(runs),
     )
 
 
-def _measured(
-    reruns: Reruns, name: str, cases: Ints, settings: Settings, policy: Policy, level: float
+def _row(
+    reruns: Reruns,
+    category: str,
+    measure: Measure,
+    cases: Ints,
+    settings: Settings,
+    family_share: float,
+    split: GraderSplit | None,
+    is_total: bool,
 ) -> CategoryNoise:
-    answers, design = reruns.pooled.take(cases), reruns.design(cases, settings)
-    between, within = components(answers)
-    averaged = reruns.samples_a_run(cases) if len(reruns.runs) > 1 else 1
-    gap_variance = design.flip_rate / averaged / len(cases) * reruns.rerun_design_effect(cases)
-    doubled = (
-        design,
-        design.with_cases(2 * design.cases),
-        replace(design, baseline_repeats=2 * design.baseline_repeats, repeats=2 * design.repeats),
-    )
+    values, policy = reruns.pooled(measure).take(cases), reruns.policy
+    between, within = components(values)
+    if split and split.system:  # It has seen every grading, and so is the better estimate.
+        within = (split.grader.value + split.system.value) / 2
+    averaged = reruns.samples_a_run(measure, cases) if len(reruns.counted) > 1 else 1
+    variance = 2 * within / averaged / len(cases) * reruns.rerun_design_effect(measure, cases)
+    noise_floor = quantile(policy.confidence) * math.sqrt(variance)
+    unstable = cases[case_variances(values) > 0]
+    design = replace(reruns.design(measure, cases, settings), rerun_variance=2 * within)
+    is_check = measure.kind == "check"
     return CategoryNoise(
-        name=name,
-        settings=settings,
+        category=category,
+        measure=measure,
+        is_total=is_total,
         cases=len(cases),
-        rate=float(answers.rates.mean()),
-        run_rates=tuple(reruns.pass_rates(cases).tolist()),
-        noise_floor=min(1.0, quantile(policy.confidence) * math.sqrt(gap_variance)),
-        flip_rate=design.flip_rate,
+        rate=float(values.means.mean()),
+        run_rates=tuple(reruns.run_means(measure, cases).tolist()),
+        noise_floor=min(1.0, noise_floor) if is_check else noise_floor,
         between=between,
         within=within,
-        unstable=_unstable(reruns, cases[answers.unstable]),
-        doubling=Doubling(*(Outlook(d, settings, policy, level).detectable_drop for d in doubled)),
+        unstable_cases=len(unstable),
+        unstable=_unstable(reruns, measure, unstable) if is_check and not is_total else (),
+        doubling=_doubling(PlannedTest(category, settings, design, policy, family_share)),
+        split=split,
     )
 
 
-def _unstable(reruns: Reruns, cases: Ints) -> tuple[UnstableCase, ...]:
-    answers = reruns.pooled.take(cases)
+def _doubling(test: PlannedTest[Any]) -> Doubling:
+    today = test.design
+    repeated = replace(
+        today, baseline_repeats=2 * today.baseline_repeats, repeats=2 * today.repeats
+    )
+    designs = today, today.with_cases(2 * today.cases), repeated
+    return Doubling(*(replace(test, design=design).detectable_drop for design in designs))
+
+
+def _unstable(reruns: Reruns, measure: Measure, cases: Ints) -> tuple[UnstableCase, ...]:
+    answers = reruns.pooled(measure).take(cases).as_answers(measure.passing)
     keys = map(reruns.reference.cases.keys.__getitem__, cases.tolist())
     found = map(UnstableCase, keys, answers.passes.tolist(), answers.counts.tolist())
     return tuple(sorted(found, key=lambda c: (abs(2 * c.passes - c.samples) / c.samples, c.key)))
+
+
+def _differences(runs: Sequence[Run]) -> tuple[str, ...]:
+    described = [
+        {f"the label {name}": value for name, value in header.labels.items()}
+        | header.grader_files
+        | {path: digest for own in header.category_graders.values() for path, digest in own.items()}
+        for header in (run.header for run in runs)
+    ]
+    names = sorted(set().union(*described))
+    return tuple(name for name in names if len({each.get(name) for each in described}) > 1)

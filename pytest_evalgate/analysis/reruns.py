@@ -1,26 +1,38 @@
-"""Runs of one system, lined up case by case, and the comparisons that they foretell."""
+"""Runs of one system, lined up case by case, and the gate's next comparison of those cases."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..gate.family import pair_runs, with_errors_judged
+from ..errors import InputError, quoted
+from ..gate.comparable import pair_runs
+from ..gate.family import Family
+from ..gate.metrics import Measure, check_recorded, refuse_other_numbers
+from ..gate.rule import NO_CASES, Member
+from ..gate.scope import Scope
 from ..policy.model import Policy, Settings
+from ..runs.pairing import Pairing
 from ..runs.run import Run
-from ..stats.answers import Answers, cluster_index, design_effect, typical_cluster_size
+from ..stats.answers import cluster_index, typical_cluster_size
 from ..stats.arrays import Floats, Ints
 from ..stats.design import Design
-from ..stats.variance import rerun_design_effect
+from ..stats.layout import Layout
+from ..stats.score_design import ScoreDesign
+from ..stats.values import Values
+from ..stats.variance import case_variances, pooled, rerun_design_effect, scaled_design_effect
 from ..store.shards import CUT_OFF
 
 # Where the noise can't be measured. Five reruns of gpt-4o at temperature 0 flipped 10.6% of
 # their cases (Atil et al. 2024); a pass rate near 0 or 1 leaves room for fewer.
 USUAL_FLIP_RATE = 0.10
 _SHARE_OF_COIN_FLIPS = 0.8
+# A case's change between two runs, over the spread from case to case. For a judge's scores in
+# WildBench (Lin et al. 2024) it is 0.65 for one model and 0.84 to 0.94 between models.
+_USUAL_SCORE_NOISE = 0.8
 
 
 def assumed_flip_rate(rate: float) -> float:
@@ -28,7 +40,7 @@ def assumed_flip_rate(rate: float) -> float:
 
 
 def check_whole(run: Run) -> None:
-    """Its answered cases must be a fair picture of the suite, outside the holdout."""
+    """Refuse a run whose answered cases are not a fair picture of the suite."""
     if run.end is None:
         raise InputError(f"{run.source} {CUT_OFF}")
     if run.stopped_early:
@@ -43,9 +55,15 @@ def check_whole(run: Run) -> None:
 
 
 def identity(run: Run) -> str:
-    """Equal for a run given twice, or as a baseline and from the log."""
+    """The same for a run that is given twice, or as a baseline and from the log."""
     imported = run.header.purpose == "imported"
     return str(Path(run.source).resolve()) if imported else run.header.run_id
+
+
+def name_of(run: Run) -> str:
+    """What the user could type to name the run."""
+    logged = run.header.purpose != "imported" and Path(run.source).stem == run.header.run_id
+    return run.header.run_id if logged else run.source
 
 
 def check_distinct(runs: Sequence[Run]) -> None:
@@ -58,98 +76,193 @@ def check_distinct(runs: Sequence[Run]) -> None:
         seen[identity(run)] = run
 
 
+def without_values(source: str, metric: str) -> InputError:
+    return InputError(
+        f"{source}: it has no value of the metric {quoted(metric)}. Use a run that records it."
+    )
+
+
 @dataclass(frozen=True)
 class Reruns:
-    """The arrays have an entry for each case of `reference`, the run with the most cases."""
+    """The arrays have an entry for each case of `reference`, the run with the most cases.
 
-    reference: Run
-    runs: list[Answers]
-    unmatched: int  # the most cases that another run has and the reference lacks, or has edited
+    The holdout and the retests are left out.
+    """
+
+    policy: Policy
+    family: Family  # the gate's tests, with the reference as their baseline
+    pairings: list[Pairing]  # of the reference with each run
+    sources: list[str]  # of each run's answers
+    _values: dict[str, tuple[list[Values], Values]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, runs: Sequence[Run], policy: Policy) -> "Reruns":
         for run in runs:
             check_whole(run)
         check_distinct(runs)
-        judged = [with_errors_judged(run.split(holdout=False), policy) for run in runs]
         # A baseline conceals long ids, so another run names the cases better.
-        reference = max(judged, key=lambda run: (len(run.cases), run.header.purpose != "baseline"))
-        answers, unmatched = [], 0
-        for run in judged:
-            if run is reference:
-                answers.append(run.cases.answers)
-                continue
-            pairing = pair_runs(reference, run, policy)
+        reference = max(runs, key=lambda run: (len(run.cases), run.header.purpose != "baseline"))
+        own = pair_runs(reference, reference, policy)
+        pairings = [
+            own if run is reference else pair_runs(own.baseline, run, policy) for run in runs
+        ]
+        for run, pairing in zip(runs, pairings, strict=True):
             if not pairing.paired.candidate.counts.any():
                 raise InputError(
                     f"{reference.source} and {run.source} have no answered case in common. "
                     "Give runs of the same suite."
                 )
-            answers.append(pairing.paired.candidate)
-            matched = int(np.count_nonzero((pairing.match >= 0) & ~pairing.edited))
-            unmatched = max(unmatched, len(run.cases) - matched)
-        return cls(reference, answers, unmatched)
+        if reference.header.purpose != "baseline":  # A baseline may be older than a metric.
+            check_recorded(runs, policy)
+        sources = [run.header.regraded or identity(run) for run in runs]
+        reruns = cls(policy, Family.without_breaks(own, policy, Scope()), pairings, sources)
+        reruns._check_members()
+        return reruns
+
+    def _check_members(self) -> None:
+        if not self.members:
+            raise InputError(
+                f"{self.reference.source}: it holds nothing that the policy gates. Name its "
+                "numbers under `metrics`, or use a run that records those named there."
+            )
+        for member in self.members:
+            if (name := member.measure.name) and member.measure.kind == "check":
+                for pairing, values in zip(self.pairings, self._sides(name)[0], strict=True):
+                    given, source = values.take(member.cases).in_order, pairing.candidate.source
+                    refuse_other_numbers(self.policy, self.policy.metrics[name], given, source)
+
+    @property
+    def reference(self) -> Run:
+        return self.pairings[0].baseline
 
     @cached_property
-    def pooled(self) -> Answers:
-        return self.runs[0] if len(self.runs) == 1 else Answers.pooled(self.runs)
+    def members(self) -> list[Member[Any]]:
+        return [member for member in self.family.members if member.in_family]
 
     @cached_property
-    def groups(self) -> dict[str, Ints]:
-        """Each category's answered cases."""
-        return {
-            name: answered
-            for name, cases in sorted(self.reference.cases.categories.groups().items())
-            if len(answered := cases[self.pooled.counts[cases] > 0])
-        }
+    def measures(self) -> dict[Measure, Ints]:
+        """What the gate compares, each with its cases. The pass rate comes first."""
+        parts: dict[Measure, list[Ints]] = {}
+        for member in self.members:
+            if not member.is_pool:
+                parts.setdefault(member.measure, []).append(self.cases_of(member))
+        return {measure: np.concatenate(cases) for measure, cases in parts.items()}
+
+    def measures_named(self, metric: str) -> dict[Measure, Ints]:
+        """Only that metric's, or with no name all of them."""
+        named = {m: cases for m, cases in self.measures.items() if metric in ("", m.name)}
+        if not named:
+            raise without_values(self.reference.source, metric)
+        return named
+
+    def with_gradings_as_runs(self) -> "Reruns":
+        """Where there is no second answer, the grader's noise is all that can be measured."""
+        return replace(self, sources=list(map(str, range(len(self.sources)))), _values={})
 
     @cached_property
-    def _clusters(self) -> Ints:
+    def _groups(self) -> dict[str, Ints]:
+        return self.reference.cases.categories.groups()
+
+    def cases_of(self, member: Member[Any]) -> Ints:
+        """A member's cases, with those that only another run answered."""
+        names = [member.category]
+        if member.is_pool:
+            names = self.reference.cases.categories.take(member.cases).used()
+        cases: Ints = np.concatenate([NO_CASES, *(self._groups[name] for name in names)])
+        return cases[self.pooled(member.measure).counts[cases] > 0]
+
+    @property
+    def unmatched(self) -> int:
+        """The most cases that another run has and the reference lacks, or has edited."""
+        return max(
+            len(pairing.candidate.cases)
+            - int(np.count_nonzero((pairing.match >= 0) & ~pairing.edited))
+            for pairing in self.pairings
+        )
+
+    @cached_property
+    def counted(self) -> list[int]:
+        """The runs that enter the estimates. Another grading of the same answers is no rerun."""
+        return sorted(
+            {source: at for at, source in reversed(list(enumerate(self.sources)))}.values()
+        )
+
+    def _sides(self, metric: str) -> tuple[list[Values], Values]:
+        if metric not in self._values:
+            runs = [pairing.aligned(pairing.candidate.values(metric)) for pairing in self.pairings]
+            self._values[metric] = runs, pooled([runs[at] for at in self.counted])
+        return self._values[metric]
+
+    def pooled(self, measure: Measure) -> Values:
+        """Every counted run's samples, in the measure's own unit."""
+        return self._sides(measure.name)[1]
+
+    @cached_property
+    def clusters(self) -> Ints:
         return self.reference.cases.cluster_codes
 
-    def repeated(self, cases: Ints) -> Ints:
-        return cases[self.pooled.counts[cases] > 1]
+    def repeated(self, measure: Measure, cases: Ints) -> Ints:
+        return cases[self.pooled(measure).counts[cases] > 1]
 
-    def samples_a_run(self, cases: Ints) -> int:
-        return max(1, round(float(np.median(self.pooled.counts[cases])) / len(self.runs)))
+    def samples_a_run(self, measure: Measure, cases: Ints) -> int:
+        usual = float(np.median(self.pooled(measure).counts[cases]))
+        return max(1, round(usual / len(self.counted)))
 
-    def pass_rates(self, cases: Ints) -> Floats:
-        """Each run's, on the cases that all answered. A lone run's repeats stand for runs."""
-        if len(self.runs) == 1:
-            turns = self.samples_a_run(cases)
-            answers = self.pooled.take(cases[self.pooled.counts[cases] >= turns])
-            first = np.zeros(len(answers), dtype=int)
-            return np.array([answers.passed_at(first + turn).mean() for turn in range(turns)])
-        present = [run for run in self.runs if run.counts[cases].any()]
+    def run_means(self, measure: Measure, cases: Ints) -> Floats:
+        """Each run's mean, on the cases that all answered. A lone run's repeats stand for runs."""
+        if len(self.counted) == 1:
+            turns, values = self.samples_a_run(measure, cases), self.pooled(measure)
+            starts = values.starts[cases[values.counts[cases] >= turns]]
+            return np.array([values.samples[starts + turn].mean() for turn in range(turns)])
+        runs = [self._sides(measure.name)[0][at] for at in self.counted]
+        present = [run for run in runs if run.counts[cases].any()]
         shared = cases[np.all([run.counts[cases] > 0 for run in present], axis=0)]
-        return np.array([run.take(shared).rates.mean() for run in present if len(shared)])
+        return np.array([run.take(shared).means.mean() for run in present if len(shared)])
 
-    def rerun_design_effect(self, cases: Ints) -> float:
-        if not len(repeated := self.repeated(cases)):
+    def rerun_design_effect(self, measure: Measure, cases: Ints) -> float:
+        if not len(repeated := self.repeated(measure, cases)):
             return 1.0
-        index = cluster_index(self._clusters[repeated])
-        return rerun_design_effect(self.pooled.take(repeated), index)
+        index = cluster_index(self.clusters[repeated])
+        return rerun_design_effect(self.pooled(measure).take(repeated), index)
 
-    def design(self, cases: Ints, settings: Settings) -> Design:
+    def design(self, measure: Measure, cases: Ints, settings: Settings) -> Layout:
         """The gate's next comparison of these cases."""
-        answers, index = self.pooled.take(cases), cluster_index(self._clusters[cases])
-        flip_rate = answers.flip_rate
-        if flip_rate is None:
-            # A perfect score on a few cases doesn't show that none can fail.
-            flip_rate = assumed_flip_rate(float(answers.rates.sum() + 0.5) / (len(cases) + 1))
+        values, index = self.pooled(measure).take(cases), cluster_index(self.clusters[cases])
+        variances = case_variances(values.take(values.counts > 1))
         # Cases that pass together may well break together, even if reruns move them apart.
-        effect = max(design_effect(answers.rates, index), self.rerun_design_effect(cases))
-        clusters = None if index is None else int(index.max()) + 1
-        repeats, size = self._repeats(cases, settings), typical_cluster_size(index)
-        return Design(len(cases), flip_rate, *repeats, effect, clusters, size)
+        effect = max(
+            scaled_design_effect(values.means, index), self.rerun_design_effect(measure, cases)
+        )
+        layout = (
+            *self._repeats(measure, cases, settings),
+            effect,
+            None if index is None else int(index.max()) + 1,
+            typical_cluster_size(index),
+            measure.in_own_unit(float(values.means.mean())),  # Turning it round undoes itself.
+        )
+        if measure.kind == "check":
+            # A perfect score on a few cases doesn't show that none can fail.
+            assumed = assumed_flip_rate(float(values.means.sum() + 0.5) / (len(cases) + 1))
+            return Design(
+                len(cases), 2 * float(variances.mean()) if len(variances) else assumed, *layout
+            )
+        samples = values.in_order
+        if len(variances):
+            variance, changing = 2 * float(variances.mean()), float(np.mean(variances > 0))
+        else:
+            variance = _USUAL_SCORE_NOISE**2 * float(np.var(samples - samples[0]))
+            changing = 1 - int(np.unique(samples, return_counts=True)[1].max()) / len(samples)
+        stops_at_zero = not measure.lower_is_better and samples.min() >= 0
+        worst = 0.0 if stops_at_zero else -np.inf
+        return ScoreDesign(len(cases), variance, *layout, changing, float(np.ptp(samples)), worst)
 
-    def _repeats(self, cases: Ints, settings: Settings) -> tuple[int, int]:
+    def _repeats(self, measure: Measure, cases: Ints, settings: Settings) -> tuple[int, int]:
         """The baseline's and the candidate's."""
         planned = settings.baseline_repeats or settings.repeats, settings.repeats
-        purpose = self.reference.header.purpose
+        purpose, seen = self.reference.header.purpose, self.samples_a_run(measure, cases)
         if purpose == "baseline":
-            return self.samples_a_run(cases), settings.repeats
+            return seen, settings.repeats
         # Another tool sets its own repeats, and its next run is likely to have the same.
         if purpose == "imported" and planned == (1, 1):
-            return self.samples_a_run(cases), self.samples_a_run(cases)
+            return seen, seen
         return planned

@@ -3,23 +3,35 @@
 import argparse
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from ..analysis.planning import plan_runs
+import numpy as np
+
+from ..analysis.planned_test import PlannedTest
+from ..analysis.planning import planned_from_runs
+from ..analysis.planning_ahead import planned_from_sizes
+from ..analysis.reruns import Reruns
 from ..errors import InputError
+from ..files.names import keyword
+from ..files.paths import relative_path
 from ..files.writing import unwritable
-from ..gate.scope import OVERALL
+from ..gate.metrics import are_checks
 from ..policy.loading import find_policy
-from ..policy.model import BASELINE_NAME, POLICY_NAME, Policy, Settings
-from ..policy.starter import Entry, starter_policy
-from ..reports.figures import categories, points
+from ..policy.model import BASELINE_NAME, POLICY_NAME, Metric, Policy, Settings
+from ..policy.starter import BASELINE_REPEATS, Entry, starter_metric, starter_policy
+from ..reports.figures import categories, counted, joined, number, percent, printable
 from ..reports.layout import Line, paragraph
+from ..reports.plan import reach
+from ..reports.plan_tables import calls_cell, is_too_small
 from ..runs.run import Run
 from . import console
 from .inputs import RUN_HELP, Inputs, add_input_arguments, project_root
 from .progress import progress
 
 EXAMPLE = "evalgate init\n  evalgate init evals/\n  evalgate init results.csv"
+_USUAL_RATE = 0.9  # for a suite that has not been run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,28 +51,26 @@ def run(arguments: argparse.Namespace) -> int:
     if source is None or _holds_tests(Path(source.partition("::")[0])):
         from ..plugin.categories import survey
 
-        stored, paths = None, [source] if source else []
+        stored, paths, metrics = None, [source] if source else [], {}
         root, sizes = survey(paths)
         if not arguments.policy and Path.cwd().is_relative_to(root):  # where the plugin looks
-            path = _unused(Path(os.path.relpath(root / POLICY_NAME)))
-        entries = [Entry(name, cases) for name, cases in sizes.items()]
-        pool = Entry(OVERALL, sum(sizes.values()))
-        paths = [Path(os.path.relpath(each, path.parent)).as_posix() for each in paths]
+            path = _unused(Path(relative_path(root / POLICY_NAME)))
+        paths = [relative_path(each, path.parent) for each in paths]
+        for_pytest = True
+        tests = planned_from_sizes(sizes, _USUAL_RATE, _draft(for_pytest, []))
     else:
         (stored,), paths = inputs.one_each([source]), []
-        *entries, pool = _sized(stored)
-    _create(path, starter_policy(entries, pool, sized=stored is not None, paths=paths))
+        metrics, for_pytest = _metrics(stored), stored.header.purpose != "imported"
+        tests = planned_from_runs(Reruns.of([stored], _draft(for_pytest, list(metrics))))
+    # The family has each category's pass rate first, and that says the most about its size.
+    leading = {test.category: test for test in reversed(tests) if not test.is_pool}
+    tests = [leading[name] for name in sorted(leading)]
+    entries, noise = list(map(_entry, progress(tests))), _assumed_noise(tests, stored)
+    _create(
+        path, starter_policy(entries, noise, metrics=metrics, for_pytest=for_pytest, paths=paths)
+    )
 
-    margins = "the default margin" if stored is None else "margins sized to the run"
-    summary = f"Wrote {path}: {categories(len(entries))}, with {margins}."
-    if (widest := max(entry.margin for entry in entries)) > Settings().margin:
-        summary += (
-            f" The widest is {points(widest)} points, and a drop within a margin ships. Tighten "
-            "those that matter: such a category then warns, and blocks on any drop that it can see."
-        )
-    if small := sum(entry.too_small for entry in entries):
-        summary += f" Too small to see any drop: {small:,}."
-    summary += " Every category can block: lower the severity of those that should only warn."
+    summary = _summary(path, tests, [metric.name for metric in metrics])
     command = shlex.join(_next_command(inputs, path, stored))
     console.show([*paragraph(summary, console.width()), Line(), Line(f"Next: {command}", "strong")])
     return 0
@@ -71,10 +81,67 @@ def _holds_tests(path: Path) -> bool:
     return path.suffix == ".py" or (os.path.isdir(path) and any(path.rglob("*.py")))
 
 
-def _sized(stored: Run) -> list[Entry]:
-    """The categories, then the pool, which is one more test in their family."""
-    plan = plan_runs([stored], Policy(overall=Settings()), progress=progress)
-    return [Entry.seeing(m.name, m.design.cases, m.detectable_drop) for m in plan.members]
+def _draft(for_pytest: bool, metrics: Sequence[Metric]) -> Policy:
+    """The policy that is about to be written, so that the comments are true of it."""
+    repeats = BASELINE_REPEATS if for_pytest else None
+    return Policy(defaults=Settings(baseline_repeats=repeats, metrics=tuple(metrics)))
+
+
+def _metrics(stored: Run) -> dict[Metric, str]:
+    """Each recorded number that can be gated, with a comment on its values."""
+    run = stored.split(holdout=False).without_retests()
+    lower = set(map(keyword, run.header.lower_is_better))
+    groups, skipped = run.categories.groups().values(), set(map(keyword, run.unreadable))
+    metrics = {}
+    for name in sorted(run.numbers):
+        if keyword(name) in skipped or (column := run.measure(name)) is None:
+            continue
+        skipped.add(keyword(name))  # Another spelling of it would be the same metric.
+        known = ~np.isnan(column)
+        parts = [column[rows[known[rows]]] for rows in groups if known[rows].any()]
+        is_check, mean = are_checks(column), float(column[known].mean())
+        metric = starter_metric(name, parts, lower=keyword(name) in lower, is_check=is_check)
+        check = f"true in {percent(mean)} of answers; a check follows its category's margin"
+        metrics[metric] = check if metric.margin is None else f"mean {number(mean)}"
+    return metrics
+
+
+def _entry(test: PlannedTest[Any]) -> Entry:
+    size = f"{counted(test.design.cases, 'case')}, which {reach(test)}"
+    size += f" in {printable(test.measure.name)}" * bool(test.measure.name)
+    if not (retests := test.retests):
+        return Entry(test.category, size)
+    calls = calls_cell(retests.calls)
+    extra = f"{'about ' * calls[0].isdigit()}{calls} more call{'s' * (retests.calls >= 1.5)} a run"
+    offer = f"{extra}, and {retests.baseline_repeats} baseline repeats"
+    return Entry(test.category, size, offer, retests.baseline_repeats)
+
+
+def _assumed_noise(tests: Sequence[PlannedTest[Any]], stored: Run | None) -> str:
+    if stored is None:
+        flips = percent(tests[0].design.flip_rate)
+        return (
+            f"The figures below assume that {_USUAL_RATE:.0%} of cases pass, and that {flips} "
+            "flip between two runs."
+        )
+    if all(test.noise_source == "measured" for test in tests):
+        return "The figures below use the noise between the run's repeats."
+    return "Where a case has one answer, the figures below assume a usual amount of noise."
+
+
+def _summary(path: Path, tests: Sequence[PlannedTest[Any]], metrics: Sequence[str]) -> str:
+    text = f"Wrote {path}: {categories(len(tests))} with the default margin"
+    if metrics:
+        text += (
+            f", and {counted(len(metrics), 'metric')} ({joined(metrics, 5)}). Check each metric's "
+            "margin, and which way is better"
+        )
+    text += ". Every category can block, so lower the severity of those that should only warn."
+    if small := sum(map(is_too_small, tests)):
+        text += f" {categories(small)} can't detect so small a drop; the file says what each can."
+    if any(test.retests for test in tests):
+        text += " Where each case is a requirement, use `rule: no_new_failures`."
+    return text
 
 
 def _unused(path: Path) -> Path:
@@ -98,7 +165,8 @@ def _next_command(inputs: Inputs, path: Path, stored: Run | None) -> list[str]:
     baseline, source = path.parent / BASELINE_NAME, inputs.arguments.source
     policy = [str(path)] if inputs.arguments.policy else []
     imported = stored is not None and stored.header.purpose == "imported"
-    if stored is None or (baseline.exists() and not imported):
+    repeated = stored is not None and len(stored) >= BASELINE_REPEATS * len(stored.cases)
+    if stored is None or not (imported or (repeated and not baseline.exists())):
         option = "--evalgate" if baseline.exists() else "--evalgate-update"
         return ["pytest", option, *(f"--evalgate-policy={each}" for each in policy)]
     options = [

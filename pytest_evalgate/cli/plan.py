@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..analysis.expected_calls import expected_calls
-from ..analysis.planning import Plan, Suppose, plan_ahead, plan_runs
+from ..analysis.planning import Assumptions, Plan, plan_runs
+from ..analysis.planning_ahead import plan_ahead
 from ..errors import InputError, quoted
 from ..policy import values
 from ..policy.model import Override, Policy
@@ -17,6 +18,7 @@ from ..stats.power import MOST_CASES
 from . import console
 from .inputs import RUN_HELP, Inputs, add_input_arguments, add_report_argument
 from .progress import progress
+from .study import take_metric
 
 EXAMPLE = "evalgate plan\n  evalgate plan --rate 95% --margin 2% --flips 7.6% --categories 20"
 _MOST_CATEGORIES = 10_000
@@ -76,8 +78,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     inputs = Inputs(arguments)
     check_report_paths(arguments.report, inputs.files(arguments.runs), STUDY_FORMATS)
+    metric = take_metric(inputs)
     plan = _plan(arguments, inputs)
-    plan = replace(plan, expected_calls=expected_calls(plan))
+    plan = replace(plan, expected_calls=expected_calls(plan) if plan.categories else None)
+    plan = plan.of_metric(metric) if metric else plan
     console.show(plan_lines(plan, console.width()))
     write_study("plan", plan, arguments.report)
     return 0
@@ -85,12 +89,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _plan(arguments: argparse.Namespace, inputs: Inputs) -> Plan:
     policy = _with_options(inputs.policy, arguments)
-    suppose = Suppose(arguments.flips, arguments.repeats)
+    assumptions = Assumptions(arguments.flips, arguments.repeats)
     if arguments.rate is not None:
         if arguments.runs:
             raise InputError("--rate is for when no run exists. Give a run or --rate, not both.")
         sizes = {"categories": arguments.categories or 1, "cases": arguments.cases}
-        return plan_ahead(rate=arguments.rate, policy=policy, suppose=suppose, **sizes)
+        return plan_ahead(rate=arguments.rate, policy=policy, assumptions=assumptions, **sizes)
     if arguments.categories or arguments.cases:
         raise InputError(
             "--categories and --cases describe a suite that has no run yet. "
@@ -104,7 +108,7 @@ def _plan(arguments: argparse.Namespace, inputs: Inputs) -> Plan:
     runs = inputs.one_each(arguments.runs or [str(policy.baseline_path)])
     inputs.check_categories(runs)
     full_run = inputs.log.full_run(runs[0])
-    return plan_runs(runs, policy, suppose, full_run=full_run, progress=progress)
+    return plan_runs(runs, policy, assumptions, full_run=full_run, progress=progress)
 
 
 def _with_options(policy: Policy, arguments: argparse.Namespace) -> Policy:

@@ -9,8 +9,9 @@ from ..reports.study import STUDY_FORMATS, write_study
 from . import console
 from .inputs import RUN_HELP, Inputs, add_input_arguments, add_report_argument
 from .progress import progress
+from .study import take_metric
 
-EXAMPLE = "evalgate rank evalgate-baseline.jsonl prompt-*.jsonl --report rank.html"
+EXAMPLE = "evalgate rank evalgate-baseline.jsonl prompt-*.jsonl --metric helpfulness"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,10 +27,11 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = Inputs(arguments)
     sources = [arguments.baseline, *arguments.variants]
     check_report_paths(arguments.report, inputs.files(sources), STUDY_FORMATS)
+    metric = take_metric(inputs)
     (baseline,) = inputs.one_each([arguments.baseline])
     variants = inputs.every_run(arguments.variants)
     inputs.check_categories([baseline, *variants])
-    ranking = rank_variants(baseline, variants, inputs.policy, progress=progress)
+    ranking = rank_variants(baseline, variants, inputs.policy, metric, progress=progress)
     console.show(rank_lines(ranking, console.width()))
     write_study("rank", ranking, arguments.report)
     return 0

@@ -1,198 +1,195 @@
-"""A plan, in words, cells and JSON."""
+"""A plan, in words and in JSON."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from ..analysis.planning import MARGINS, CategoryPlan, Plan
-from ..errors import listed
-from . import figures
+from ..analysis.planned_test import MARGINS
+from ..analysis.planning import Plan
+from . import plan_tables as tables
 from .advice import Note
-from .figures import NONE, about, counted, percent, points
-from .layout import Column, Line, Tone
-from .study import Cells, cells_of, study_lines
+from .figures import about, counted, joined, percent
+from .layout import Line
+from .plan_tables import Test, chance, is_too_small, noise_cell
+from .study import drop_words, named_runs, study_lines
+
+# A floor or a ceiling that noise crosses more often than this is worth a warning.
+_OFTEN = 0.05
 
 
 def headline(plan: Plan) -> Note:
-    if not plan.from_run:
+    if not plan.runs:
         return _ahead(plan)
-    tested = [member for member in plan.categories if member.chances]
+    tested = [test for test in plan.members if test.rule.needs_power and not test.is_pool]
     if not tested:
-        return Note("Every category must pass, so none has a margin to size it for.")
-    short = [member for member in tested if not member.sees_margin]
-    if not short:
-        which = tested[0].name if len(tested) == 1 else f"Each of {len(tested):,} categories"
-        return Note(f"{which} can see its margin today.", "good")
-    first = min(short, key=lambda m: (not m.settings.blocking, -(m.detectable_drop or 2)))
-    count = f"{len(tested) - len(short):,} of {len(tested):,} categories can see their margin. "
-    return Note(f"{count if len(tested) > 1 else ''}{first.name} {_shortfall(first)}.", "warning")
+        return Note("No category needs more cases, because each one's rule judges single cases.")
+    names = sorted({test.category for test in tested})
+    if short := list(filter(is_too_small, tested)):
+        first = min(short, key=_urgency)
+        few = len({test.category for test in short})
+        total = len(plan.calls_by_category)
+        count = f"All {few:,}" if few == total else f"{few:,} of {total:,}"
+        opening = (
+            f"{count} categories {'is' if few == 1 else 'are'} too small to detect the change "
+            "that the policy allows. "
+        )
+        return Note(f"{opening * (total > 1)}{_size(first.name, first)}", "warning")
+    who = names[0] if len(names) == 1 else f"Each of {len(names):,} categories"
+    return Note(f"{who} is large enough to detect the change that the policy allows.", "good")
+
+
+def _urgency(test: Test) -> tuple[bool, bool, float]:
+    """Blocking tests come first, then pass rates, then those that have the least of their need."""
+    has = test.design.cases / test.cases_needed if test.cases_needed else 0.0
+    return not test.settings.blocking, bool(test.measure.name), has
 
 
 def _ahead(plan: Plan) -> Note:
     (each,) = plan.categories
-    if not each.chances:
-        return Note("The policy's default rule is must_pass, which has no margin to size it for.")
+    if not each.rule.has_margin:
+        return Note(f"The default rule, {each.settings.rule}, has no margin to size a suite for.")
     who = f"Each of {plan.copies:,} categories" if plan.copies > 1 else "One category"
     if plan.sized_to_need:
-        verb = "rule out" if each.settings.rule == "non_inferiority" else "see"
-        text = (
-            f"{who} needs about {about(each.design.cases)} cases to {verb} a drop of "
-            f"{points(each.settings.margin)} points."
-        )
+        text = f"{who} needs about {about(each.design.cases)} cases {_goal(each)}, {_noise(each)}."
     else:
-        text = f"{who} of {counted(each.design.cases, 'case')} {_shortfall(each)}."
-    if each.settings.rule == "non_inferiority" and each.settings.blocking:
+        text = _size(who, each)
+    if each.rule.demands_proof and each.settings.blocking:
         blocked = chance(plan.false_blocks.tiered)
         text += f" With nothing worse, the suite is then still blocked {blocked} of the time."
-    if each.unpaired_cases_needed:
-        unpaired = about(each.unpaired_cases_needed)
-        text += f" An unpaired z test would take {unpaired} for each version."
-    return Note(text, "plain" if each.sees_margin else "warning")
+    return Note(text, "warning" if is_too_small(each) else "plain")
 
 
-def _shortfall(member: CategoryPlan) -> str:
-    drop, margin = member.detectable_drop, points(member.settings.margin)
-    sees = f"sees drops of {points(drop)} points" if drop else "sees no drop, however large"
-    if member.cases_needed is None:
-        return f"{sees}; no number of cases would see its margin of {margin}"
-    needs = f"{sees}; its margin of {margin} needs about {about(member.cases_needed)} cases"
-    if member.repeats_needed and not member.sees_margin:
-        return f"{needs}, or {member.repeats_needed:,} repeats"
-    return needs
+def _size(who: str, test: Test) -> str:
+    has = f"{who} has {counted(test.design.cases, 'case')}, which {reach(test)}."
+    if test.cases_needed is None:
+        return f"{has} No number of cases is enough {_goal(test)}, so widen the margin."
+    size = f"about {about(test.cases_needed)} cases"
+    if test.repeats_needed and not test.detects_margin:
+        size += f" or {test.repeats_needed:,} repeats"
+    return f"{has} It needs {size} {_goal(test)}, {_noise(test)}."
 
 
-def listed_members(plan: Plan) -> list[CategoryPlan]:
-    """Blocking categories first, then the pool."""
-    ordered = sorted(plan.categories, key=lambda m: (not m.settings.blocking, m.name))
-    return [*ordered, *plan.members[len(ordered) :]]
+def reach(test: Test) -> str:
+    """What its cases do, such as "reliably detect a drop of 15.2 points or more"."""
+    if test.detectable_drop is None:
+        return "can't reliably detect a change of any size"
+    if not test.detectable_drop:
+        return f"detect {drop_words(test.measure, 0)} that they all share"
+    return f"reliably detect {drop_words(test.measure, test.detectable_drop)} or more"
 
 
-def tone_of(member: CategoryPlan) -> Tone:
-    return "plain" if member.sees_margin else "warning"
+def _goal(test: Test) -> str:
+    verb = "rule out" if test.rule.demands_proof else "detect"
+    return f"to {verb} {drop_words(test.measure, test.settings.margin)}"
 
 
-def chance(share: float) -> str:
-    if share < 0.0005:
-        return "<0.1%"
-    return ">99%" if share > 0.995 else f"{share:.1%}" if share < 0.095 else f"{share:.0%}"
+def _noise(test: Test) -> str:
+    source = {"measured": ", as measured", "assumed": " (an assumption)", "given": ""}
+    if test.measure.kind == "check":
+        noise = f"{noise_cell(test)} of cases flip between two runs"
+    else:
+        noise = f"chance moves a case by about {noise_cell(test)}"
+    return f"if {noise}{source[test.noise_source]}"
 
 
-def _repeats(member: CategoryPlan) -> str:
-    before, after = member.design.baseline_repeats, member.design.repeats
-    return f"{after:,}" if before == after else f"{before:,} vs {after:,}"
-
-
-def size_table(plan: Plan) -> Cells:
-    rows = listed_members(plan)
-    columns = {
-        Column("category", numeric=False): [row.name for row in rows],
-        Column("cases", spare=1): [f"{row.design.cases:,}" for row in rows],
-        Column("repeats", spare=5): [_repeats(row) for row in rows],
-        Column("flips", spare=4): [
-            percent(row.design.flip_rate) + "?" * (row.noise_source == "assumed") for row in rows
-        ],
-    }
-    if any(row.design.clusters for row in rows):
-        columns[Column("design effect", spare=6)] = [
-            f"{row.design.design_effect:.2f}" if row.design.clusters else NONE for row in rows
-        ]
-    columns |= {
-        Column("margin", spare=2): [points(r.settings.margin if r.chances else None) for r in rows],
-        Column("sees"): [points(row.detectable_drop if row.chances else None) for row in rows],
-        Column("needs cases"): [about(r.cases_needed) if r.cases_needed else NONE for r in rows],
-        Column("or repeats", spare=3): [str(row.repeats_needed or NONE) for row in rows],
-    }
-    return cells_of(columns, [tone_of(row) for row in rows])
-
-
-def _costs(member: CategoryPlan) -> dict[str, float | None]:
-    design = member.design
-    return {
-        "today": member.cost(design.cases, design.repeats),
-        "with_cases": member.cost(member.cases_needed, design.repeats),
-        "with_repeats": member.cost(design.cases, member.repeats_needed),
-    }
-
-
-def cost_table(plan: Plan) -> Cells:
-    rows = [row for row in listed_members(plan) if row.sample_cost is not None]
-    costs = [[NONE if c is None else figures.number(c) for c in _costs(r).values()] for r in rows]
-    titles = ("cost of a run today", "with those cases", "with those repeats")
-    columns = [Column("category", numeric=False), *map(Column, titles)]
-    return columns, [[row.name, *cost] for row, cost in zip(rows, costs, strict=True)], []
-
-
-def chance_table(plan: Plan) -> Cells:
-    rows = [row for row in listed_members(plan) if row.chances]
-    columns = {
-        Column("category", numeric=False): [row.name for row in rows],
-        Column("chance of", numeric=False): [alarm_word(row) for row in rows],
-    }
-    for index, times in enumerate(MARGINS):
-        title = f"{times:g} margin{'s' * (times != 1)}" if times else "at no drop"
-        columns[Column(title, spare=2 * (times == 1.5))] = [chance(r.chances[index]) for r in rows]
-    columns[Column("raw rule at no drop", spare=1)] = [chance(r.raw_false_alarm) for r in rows]
-    return cells_of(columns)
-
-
-def alarm_word(member: CategoryPlan) -> str:
-    return "a block" if member.settings.blocking else "a warning"
+def runs_line(plan: Plan) -> str:
+    if plan.runs:
+        return named_runs(plan.runs)
+    return f"No run was read: this supposes a pass rate of {percent(plan.members[0].rate)}"
 
 
 def notes(plan: Plan) -> list[Note]:
-    return [*(Note(text, "warning") for text in _assumptions(plan)), *map(Note, _readings(plan))]
+    warnings = (*_assumptions(plan), *_hazards(plan))
+    return [*(Note(text, "warning") for text in warnings), *map(Note, _readings(plan))]
 
 
 def _assumptions(plan: Plan) -> Iterator[str]:
-    assumed = [member for member in plan.categories if member.noise_source == "assumed"]
-    if not assumed:
-        return
-    low, high = (percent(pick(m.design.flip_rate for m in assumed)) for pick in (min, max))
-    flips = f"{low if low == high else f'{low} to {high}'} of cases flip between two runs"
-    if plan.from_run:
-        opening = f"One sample a case can't show the noise, so this assumed (?) that {flips}."
-    else:
-        opening = f"This assumed (?) that {flips}."
-    yield (
-        f"{opening} To measure it, run `pytest --evalgate --evalgate-repeat 5` and then "
-        "`evalgate plan latest`, or give two runs of one system. --flips sets it."
-    )
+    assumed = [t for t in plan.members if t.noise_source == "assumed" and not t.is_pool]
+    guesses = []
+    if flips := [test.design.flip_rate for test in assumed if test.measure.kind == "check"]:
+        low, high = percent(min(flips)), percent(max(flips))
+        share = low if low == high else f"{low} to {high}"
+        guesses.append(f"{share} of cases flip between two runs (--flips changes that)")
+    if len(flips) < len(assumed):
+        guesses.append("a score moves between two runs nearly as much as it does between cases")
+    if guesses:
+        cause = "One answer to each case can't show the noise, so" if plan.runs else "With no run,"
+        yield (
+            f"{cause} the figures marked ? assume that {', and that '.join(guesses)}. To measure "
+            "the noise, run `pytest --evalgate --evalgate-repeat 5` and then `evalgate plan "
+            "latest`, or give two runs of one system."
+        )
+    if plan.unplanned_metrics:
+        names = joined(plan.unplanned_metrics, 4)
+        yield f"There are no values of {names} to plan from. Name a run that records them."
+
+
+def _hazards(plan: Plan) -> Iterator[str]:
+    lacking = [
+        f"{test.name} needs {test.retests.fewest_baseline_repeats}"
+        for test in plan.members
+        if test.rule.retests
+        and test.retests
+        and test.design.baseline_repeats < test.retests.fewest_baseline_repeats
+    ]
+    if lacking:
+        yield (
+            "The gate will refuse a baseline with so few answers to each case under "
+            f"`no_new_failures`: {joined(lacking)}. Set `baseline_repeats` to the table's figure "
+            "and run `pytest --evalgate-update`."
+        )
+    if shaky := [t.name for t in plan.members if max(t.limit_chances.values(), default=0) > _OFTEN]:
+        yield (
+            f"An unchanged system will often cross the floor or ceiling of {joined(shaky)}. "
+            "Move the limit further from today's result, or add cases or repeats."
+        )
 
 
 def _readings(plan: Plan) -> Iterator[str]:
-    policy, false = plan.policy, plan.false_blocks
-    tested = [member for member in plan.members if member.chances]
-    if any(member.settings.blocking for member in tested):
+    false, tested = plan.false_blocks, [test for test in plan.members if test.chances]
+    if any(test.settings.blocking for test in tested):
+        own = getattr(false, plan.policy.correction)
+        others = [
+            f" With `correction: {name}` it would be {chance(other)}."
+            for name in ("tiered", "bonferroni")
+            if chance(other := getattr(false, name)) != chance(own)
+        ]
+        bound = "at most " * any(test.rule.retests for test in tested)
+        apart = ", floors and ceilings apart" * any(test.limit_chances for test in plan.members)
         yield (
-            f"With nothing worse, the suite's chance of a false block is {chance(false.tiered)} "
-            f"under `correction: tiered` and {chance(false.bonferroni)} under `bonferroni`. "
-            f'Under the raw rule, "block on any drop of the margin", it is '
-            f"{chance(false.raw_drop)}."
+            f"The gate blocks an unchanged system {bound}{chance(own)} of the time{apart}."
+            f"{''.join(others)} Blocking whenever a result is worse by its margin, with no test, "
+            f"would do so {chance(false.raw_drop)} of the time."
         )
     yield _calls(plan)
-    if any(member.settings.rule == "regression" for member in tested):
+    if not plan.runs and (unpaired := plan.members[0].unpaired_cases_needed):
         yield (
-            f"A category sees a drop if it finds it significant {policy.power * 100:g}% of the "
-            "time. A block also needs the measured drop to pass the margin, so a true drop of one "
-            "margin blocks about half the time at best."
+            "Both versions answer the same cases. If they answered different ones, each would need "
+            f"about {about(unpaired)} in a category."
         )
-    if any(member.cases_needed and not member.repeats_needed for member in tested):
-        yield "Where no repeats are shown, no number of them makes up for so few cases."
-    if names := [m.name for m in tested if m.settings.rule == "non_inferiority"]:
+    if any(not test.rule.demands_proof for test in tested):
         yield (
-            f"Under non_inferiority ({listed(names, 4)}) the cases needed are those that rule out "
+            f"A category detects a drop if its test finds that drop {plan.policy.power * 100:g}% "
+            "of the time. A block also needs the measured drop to exceed the margin, so the margin "
+            "itself is blocked about half of the time at best."
+        )
+    if any(test.cases_needed and not test.repeats_needed for test in tested):
+        yield "Where no repeats are shown, no number of them makes up for so few cases."
+    if names := [test.name for test in tested if test.rule.demands_proof]:
+        yield (
+            f"Under non_inferiority ({joined(names, 4)}) the cases needed are those that rule out "
             "the margin when nothing is worse. With fewer, a sound change is often blocked."
         )
-    if names := [member.name for member in plan.categories if not member.chances]:
-        yield f"Left out, as any wrong answer fails them under must_pass: {listed(names, 4)}."
-    if any(member.design.clusters for member in tested):
+    if names := [test.name for test in plan.members if not test.rule.has_margin]:
+        yield f"Any wrong answer fails {joined(names, 4)}, so there is no margin to detect there."
+    if any(test.design.clusters for test in tested):
         yield (
-            "The design effect supposes that cases which pass together also break together. "
-            "New cases must come in new clusters."
+            "The design effect is how many related cases are worth one independent case. The "
+            "figures suppose that related cases break together, so add cases in new clusters."
         )
-    if any(member.noise_source == "measured" for member in tested):
+    if any(test.noise_source == "measured" for test in tested):
         yield (
-            "The flips are those between reruns. A new model or prompt flips more cases both "
-            "ways: to plan for that, pass the share that a typical comparison flips as --flips."
+            "The noise is that between reruns. A new model or prompt moves more cases both ways. "
+            "To plan for that, give --flips the share of cases that such a change flips."
         )
 
 
@@ -207,38 +204,63 @@ def _calls(plan: Plan) -> str:
 
 
 def plan_lines(plan: Plan, width: int | None = None) -> list[Line]:
-    tables = [size_table(plan), cost_table(plan), chance_table(plan)]
-    return study_lines(headline(plan), tables, notes(plan), width)
+    """The chances and costs are for the first measure. The report files have the others' too."""
+    groups = list(tables.by_measure(plan).items())
+    shown = [
+        *(tables.size_table(*group) for group in groups),
+        tables.cost_table(*groups[0]),
+        tables.chance_table(*groups[0]),
+        tables.retest_table(plan),
+        tables.limit_table(plan),
+    ]
+    return study_lines(headline(plan), f"{runs_line(plan)}.", shown, notes(plan), width)
 
 
 def document(plan: Plan) -> dict[str, Any]:
     return {
         "summary": headline(plan).text,
+        "sources": plan.runs,
         "notes": [note.text for note in notes(plan)],
         "alpha": plan.policy.alpha,
         "power": plan.policy.power,
-        "suite_categories": plan.copies * len(plan.categories),
+        "suite_categories": plan.copies * len(plan.calls_by_category),
         "calls": plan.calls,
         "expected_calls": plan.expected_calls,
         "false_block": plan.false_blocks._asdict(),
-        "categories": [_member(member) for member in plan.categories],
+        "categories": [_member(test) for test in plan.categories],
         "overall": plan.overall and _member(plan.overall),
+        "metrics": [
+            _member(test)
+            | {"category": test.category, "metric": test.measure.name, "kind": test.measure.kind}
+            for test in plan.metrics
+        ],
     }
 
 
-def _member(member: CategoryPlan) -> dict[str, Any]:
-    design = ("cases", "baseline_repeats", "repeats", "flip_rate", "clusters", "design_effect")
-    own = ("rate", "noise_source", "level", "detectable_drop", "sees_margin", "cases_needed")
-    own_too = ("repeats_needed", "unpaired_cases_needed", "raw_false_alarm")
-    chances = dict(zip((f"{times:g}" for times in MARGINS), member.chances, strict=False))
+def _member(test: Test) -> dict[str, Any]:
+    design = ("cases", "baseline_repeats", "repeats", "clusters", "design_effect")
+    own = ("noise_source", "level", "detectable_drop", "cases_needed", "repeats_needed")
+    own_too = ("unpaired_cases_needed", "raw_false_alarm")
+    titles = [f"{times:g}" for times in MARGINS] if test.chances else []
+    chances = dict.fromkeys(titles) | dict(zip(titles, test.chances, strict=False))
+    if test.measure.kind == "check":
+        level = {"rate": test.rate, "flip_rate": test.design.flip_rate}
+    else:
+        level = {"mean": test.rate, "noise": test.design.deviation}
+    retests = test.retests and test.retests._asdict() | {"in_use": test.rule.retests}
     return {
-        "name": member.name,
-        "severity": member.settings.severity,
-        "rule": member.settings.rule,
-        "margin": float(member.settings.margin),
-        **{name: getattr(member.design, name) for name in design},
-        **{name: getattr(member, name) for name in (*own, *own_too)},
-        "cost": None if member.sample_cost is None else _costs(member),
-        "block_chance": chances if member.settings.blocking else dict.fromkeys(chances, 0.0),
-        "warning_chance": None if member.settings.blocking else chances,
+        "name": test.name,
+        "severity": test.settings.severity,
+        "rule": test.settings.rule,
+        "margin": float(test.settings.margin),
+        **level,
+        **{name: getattr(test.design, name) for name in design},
+        **{name: getattr(test, name) for name in (*own, *own_too)},
+        "sees_margin": test.detects_margin,
+        "cost": None if test.sample_cost is None else tables.costs(test),
+        "block_chance": chances if test.settings.blocking else dict.fromkeys(chances, 0.0),
+        "warning_chance": None if test.settings.blocking else chances,
+        "floor_chance": test.limit_chances.get("floor"),
+        "ceiling_chance": test.limit_chances.get("ceiling"),
+        "no_new_failures": retests,
     }

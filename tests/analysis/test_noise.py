@@ -1,13 +1,16 @@
 from dataclasses import replace
+from fractions import Fraction
 
 import msgspec
+import numpy as np
 import pytest
 from pytest import approx
+from scored_runs import scored_run
 from support import run_of, samples_of
 
 from pytest_evalgate.analysis.noise import measure_noise
 from pytest_evalgate.errors import InputError
-from pytest_evalgate.policy.model import Policy, Settings
+from pytest_evalgate.policy.model import Metric, Policy, Settings
 from pytest_evalgate.runs.run import Run
 
 # Each case's answers in three runs.
@@ -50,6 +53,26 @@ def test_errors_count_as_the_policy_says(errors, flip_rate):
     policy = Policy(defaults=Settings(errors=errors))
     noise = measure_noise([run_of(main=[[True, True, "error"]])], policy)
     assert noise.total.flip_rate == approx(flip_rate)
+
+
+def test_retests_enter_no_estimate():
+    samples = list(samples_of(ANSWERS))
+    retests = [
+        msgspec.structs.replace(samples[-1], sample=n, outcome="pass", retest=True) for n in (3, 4)
+    ]
+    assert measure_noise([Run.of(samples + retests)]).rows == measure_noise([Run.of(samples)]).rows
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9])
+def test_a_score_has_the_figures_of_a_one_way_analysis_of_variance(unit):
+    values = np.array([[4, 5, 3], [2, 2, 2], [5, 4, 5], [1, 3, 2]]) * unit
+    policy = Policy(defaults=Settings(metrics=(Metric("score", Fraction(unit)),)))
+    found = measure_noise([scored_run(values)], policy).total
+    within, between = values.var(axis=1, ddof=1).mean(), 3 * values.mean(axis=1).var(ddof=1)
+    expected = ((between - within) / 3, within)
+    assert (found.between, found.within) == approx(expected, abs=0, rel=1e-9)
+    assert found.run_rates == approx(values.mean(axis=0), abs=0, rel=1e-9)
+    assert found.unstable_cases == 3
 
 
 def test_repeats_are_advised_only_where_answers_vary():

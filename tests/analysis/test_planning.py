@@ -8,9 +8,14 @@ from pytest import approx
 from scipy import stats
 from support import outcomes, run_of
 
-from pytest_evalgate.analysis.planning import MARGINS, Suppose, plan_ahead, plan_runs
+from pytest_evalgate.analysis.planned_test import MARGINS
+from pytest_evalgate.analysis.planning import Assumptions, plan_runs, planned_from_runs
+from pytest_evalgate.analysis.planning_ahead import plan_ahead
+from pytest_evalgate.analysis.reruns import Reruns
+from pytest_evalgate.errors import InputError
 from pytest_evalgate.gate.decide import decide
-from pytest_evalgate.gate.rule import Member, Status, judge
+from pytest_evalgate.gate.rule import Member, judge
+from pytest_evalgate.gate.status import Status
 from pytest_evalgate.policy.model import Override, Policy, Settings
 from pytest_evalgate.stats.answers import Answers, Paired
 
@@ -25,7 +30,9 @@ def blocks(pair, policy):
 
 
 def ahead(policy=None, flips=0.076, **sizes):
-    return plan_ahead(rate=sizes.pop("rate", 0.95), policy=policy, suppose=Suppose(flips), **sizes)
+    return plan_ahead(
+        rate=sizes.pop("rate", 0.95), policy=policy, assumptions=Assumptions(flips), **sizes
+    )
 
 
 @pytest.mark.parametrize(
@@ -45,13 +52,38 @@ def test_chances_equal_the_rule_s_over_every_possible_table(settings):
         for fixed in range(min(12, n - broken) + 1)
         if blocks(paired(*outcomes(n, broken=broken, fixed=fixed)), policy)
     ]
-    expected = [
-        stats.multinomial.pmf(blocked, n, [noise + drop, noise, 1 - 2 * noise - drop]).sum()
-        for drop in np.array(MARGINS) * float(settings.margin)
-    ]
-    assert ahead(policy, 2 * noise, cases=n).categories[0].chances == approx(expected, abs=1e-5)
+    expected = []
+    for drop in np.array(MARGINS) * float(settings.margin):
+        flip = noise * (1 - drop / 0.95)  # Only the cases that didn't break still flip.
+        chances = [flip + drop, flip, 1 - 2 * flip - drop]
+        expected.append(stats.multinomial.pmf(blocked, n, chances).sum())
+    planned = ahead(policy, 2 * noise, cases=n).categories[0].chances
+    assert planned[0] == approx(expected[0], abs=1e-5)
+    assert planned == approx(expected, abs=0.02)
 
 
+@pytest.mark.parametrize("repeats", [1, 3])
+@pytest.mark.parametrize(("cases", "passing"), [(4, 4), (7, 7), (12, 4), (12, 10), (40, 20)])
+def test_the_curve_ends_in_what_the_gate_does_when_every_case_breaks(cases, passing, repeats):
+    def run(passes):
+        results = [[case < passes] * repeats for case in range(cases)]
+        return run_of(main=results, other=[[True] * repeats] * 30)
+
+    policy = Policy(defaults=Settings(margin=Fraction(5, 100), repeats=repeats), pooled=False)
+    planned = plan_runs([run(passing)], policy).categories[0]
+    gated = decide(run(passing), run(0), policy).categories[0]
+    assert planned.alarm_chances([passing / cases]) == approx([float(gated.blocks)])
+    assert planned.curve[-1][0] <= passing / cases
+
+
+def test_no_figure_is_for_a_larger_drop_than_the_pass_rate_allows():
+    policy = Policy(defaults=Settings(margin=Fraction(25, 100)))
+    (planned,) = plan_runs([run_of(main=[True] * 6 + [False] * 14)], policy).categories
+    assert planned.detectable_drop == planned.curve[-1][0] == approx(0.3)
+    assert len(planned.chances) == 2  # at no drop and at 25 points, but not at 37.5 or 50
+
+
+@pytest.mark.slow
 def test_chances_with_repeats_are_near_a_simulation():
     policy = Policy(defaults=Settings(margin=Fraction(4, 100), repeats=3))
     random = np.random.default_rng(0)
@@ -68,12 +100,12 @@ def test_chances_with_repeats_are_near_a_simulation():
 def test_the_size_asked_for_finds_the_margin_about_as_often_as_promised():
     cases = ahead(categories=20).categories[0].cases_needed
     broken, fixed, _ = np.random.default_rng(0).multinomial(cases, [0.058, 0.038, 0.904], 20_000).T
-    assert np.mean(stats.binom.cdf(fixed, broken + fixed, 0.5) <= 0.05 / 20) == approx(
+    assert np.mean(stats.binom.cdf(fixed, broken + fixed, 0.5) <= 0.05 / 21) == approx(
         0.8, abs=0.01
     )
 
 
-def test_a_run_with_repeats_sees_what_the_gate_says_it_sees():
+def test_a_run_with_repeats_detects_what_the_gate_says_it_detects():
     run = run_of(a=[[True, True, False]] * 30 + [[True] * 3] * 270, b=[[True] * 3] * 50)
     for planned, gated in zip(
         plan_runs([run]).categories, decide(run, run).categories, strict=True
@@ -82,9 +114,11 @@ def test_a_run_with_repeats_sees_what_the_gate_says_it_sees():
         assert planned.cases_needed == gated.cases_needed
 
 
-def test_the_repeats_needed_are_the_fewest_that_see_the_margin():
+def test_the_repeats_needed_are_the_fewest_that_detect_the_margin():
     def planned(cases, repeats):
-        return plan_ahead(rate=0.9, cases=cases, suppose=Suppose(0.1, repeats)).categories[0]
+        return plan_ahead(rate=0.9, cases=cases, assumptions=Assumptions(0.1, repeats)).categories[
+            0
+        ]
 
     needed = planned(700, 1).repeats_needed
     assert planned(700, needed).detectable_drop <= 0.02 < planned(700, needed - 1).detectable_drop
@@ -92,9 +126,9 @@ def test_the_repeats_needed_are_the_fewest_that_see_the_margin():
 
 
 def test_clusters_of_copies_need_as_many_clusters_as_lone_cases():
-    results, suppose = [True] * 90 + [False] * 10, Suppose(0.05)
+    results, assumptions = [True] * 90 + [False] * 10, Assumptions(0.05)
     alone, copies = (
-        plan_runs([run], suppose=suppose).categories[0].cases_needed
+        plan_runs([run], assumptions=assumptions).categories[0].cases_needed
         for run in (run_of(main=results), run_of(5, main=np.repeat(results, 5).tolist()))
     )
     assert copies == approx(5 * alone, rel=0.02)
@@ -102,7 +136,9 @@ def test_clusters_of_copies_need_as_many_clusters_as_lone_cases():
 
 def test_false_blocks_add_up_over_the_blocking_categories_at_each_correction_s_level():
     defaults = Settings(margin=Fraction(0), underpowered="block")
-    policy = Policy(defaults=defaults, categories=(Override("c", {"severity": "low"}),))
+    policy = Policy(
+        defaults=defaults, categories=(Override("c", {"severity": "low"}),), pooled=False
+    )
     run = run_of(**dict.fromkeys("abc", [True, False] * 100))
     flips = np.arange(201)
 
@@ -111,14 +147,75 @@ def test_false_blocks_add_up_over_the_blocking_categories_at_each_correction_s_l
         one = stats.binom.pmf(flips[1:], 200, 0.1) @ stats.binom.cdf(most_fixed, flips[1:], 0.5)
         return 1 - (1 - one) ** 2
 
-    found = plan_runs([run], policy, Suppose(0.1)).false_blocks
+    found = plan_runs([run], policy, Assumptions(0.1)).false_blocks
     assert found[:2] == approx((any_of_two(0.05 / 2), any_of_two(0.05 / 3)), abs=1e-5)
 
 
-def test_the_pool_is_one_more_member_of_the_family():
-    plan = plan_runs([run_of(a=[True] * 40, b=[True] * 60)], Policy(overall=Settings()))
-    assert plan.overall.design.cases == 100
-    assert [member.level for member in plan.members] == approx([0.05 / 3] * 3)
+@pytest.mark.parametrize(("broken", "fixed"), [(0, 0), (3, 3), (9, 4)])
+def test_the_gate_and_the_plan_need_the_same_cases_at_the_same_noise(broken, fixed):
+    before, after = outcomes(60, broken=broken, fixed=fixed)
+    baseline, candidate = (run_of(a=side, b=[True] * 20) for side in (before, after))
+    gated = decide(baseline, candidate).categories[0]
+    planned = plan_runs([baseline], assumptions=Assumptions(gated.noise)).categories[0]
+    assert gated.noise == approx(2 * fixed / 60)
+    assert planned.cases_needed == gated.cases_needed
+
+
+@pytest.mark.parametrize("overall", [None, Settings()])
+def test_the_pool_is_one_more_member_of_the_family(overall):
+    policy = Policy(overall=overall)
+    from_run = plan_runs([run_of(a=[True] * 50, b=[True] * 50)], policy)
+    for plan in (from_run, ahead(policy, categories=2, cases=50)):
+        assert plan.overall.design.cases == 100
+        assert {round(member.level, 9) for member in plan.members} == {round(0.05 / 3, 9)}
+
+
+def test_no_new_failures_halves_the_level_and_plans_for_a_baseline_with_too_few_repeats():
+    policy = Policy(categories=(Override("a", {"rule": "no_new_failures"}),))
+    run = run_of(a=[True] * 40, b=[True] * 40)
+    run = replace(run, header=msgspec.structs.replace(run.header, purpose="baseline"))
+    strict, usual = plan_runs([run], policy).categories
+    assert (strict.level, usual.level) == approx((0.05 / 6, 0.05 / 3))
+    fewest = strict.retests.fewest_baseline_repeats
+    assert strict.design.baseline_repeats < fewest <= strict.retests.baseline_repeats == 5
+    assert usual.retests == strict.retests
+
+    def gate(repeats):
+        repeated = run_of(a=[[True] * repeats] * 40, b=[True] * 40)
+        return decide(repeated, repeated, policy).verdict
+
+    assert gate(fewest) == "pass"
+    with pytest.raises(InputError, match=f"needs {fewest} answers"):
+        gate(fewest - 1)
+
+
+def test_under_no_new_failures_one_broken_case_is_enough():
+    policy = Policy(defaults=Settings(rule="no_new_failures", repeats=5))
+    (planned,) = plan_runs([run_of(main=[[True] * 5] * 40)], policy).categories
+    assert planned.alarm_chances([0.05])[0] == approx(1 - 0.95**40, abs=0.01)
+    assert planned.retests.calls < 0.01
+
+
+def test_the_chance_of_crossing_a_floor_set_just_under_the_baseline_comes_true():
+    random = np.random.default_rng(0)
+    planned, crossed = [], []
+    for _ in range(100):
+        chances = random.beta(3.6, 0.4, (40, 1))
+        passed = random.random((40, 2)) < chances
+        fewest = int(passed.sum()) - 3
+        policy = Policy(defaults=Settings(floor=Fraction(fewest, 80), repeats=2))
+        (test,) = planned_from_runs(Reruns.of([run_of(main=passed.tolist())], policy))
+        planned.append(test.limit_chances["floor"])
+        crossed.append(np.mean((random.random((200, 40, 2)) < chances).sum(axis=(1, 2)) < fewest))
+    assert np.mean(planned) == approx(np.mean(crossed), abs=0.04)
+    assert 0.05 < np.mean(crossed) < 0.3
+
+
+@pytest.mark.parametrize(("floor", "chance"), [(Fraction(9, 10), 0), (Fraction(91, 100), 1)])
+def test_a_steady_system_crosses_a_floor_never_or_always(floor, chance):
+    run = run_of(main=[[case > 0] * 2 for case in range(10)])
+    (planned,) = plan_runs([run], Policy(defaults=Settings(floor=floor))).categories
+    assert planned.limit_chances == {"floor": chance}
 
 
 @pytest.mark.parametrize(

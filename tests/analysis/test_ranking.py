@@ -1,13 +1,17 @@
 from dataclasses import replace
+from fractions import Fraction
 
 import msgspec
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import stats
+from scored_runs import scored_run
 from support import outcomes, run_of
 
 from pytest_evalgate.analysis.ranking import contest, rank_variants
 from pytest_evalgate.errors import InputError
+from pytest_evalgate.policy.model import Metric, Policy, Settings
 from pytest_evalgate.stats.answers import Answers, Paired
 from pytest_evalgate.stats.checks import CheckComparison
 
@@ -16,6 +20,7 @@ def variant(name, **categories):
     return replace(run_of(**categories), source=name)
 
 
+@pytest.mark.slow
 def test_identical_variants_seldom_win_and_their_gain_is_the_selection_bias():
     random = np.random.default_rng(0)
     chances = np.repeat([1.0, 0.0, 0.5], [150, 20, 130])[:, None]
@@ -37,7 +42,7 @@ def test_a_gain_must_survive_the_number_of_variants(others, shown):
     before, after = outcomes(100, fixed=6)  # p = 1/64
     variants = [variant(f"same{n}", main=before) for n in range(others)]
     ranking = rank_variants(run_of(main=before), [*variants, variant("best", main=after)])
-    assert (ranking.winner.name, ranking.winner_shown) == ("best", shown)
+    assert (ranking.winner.name, ranking.winner.gain_shown) == ("best", shown)
     assert ranking.winner.p_adjusted == approx((others + 1) / 64)
 
 
@@ -53,7 +58,36 @@ def test_errors_on_the_hard_cases_do_not_win():
 def test_a_winner_that_the_gate_would_block_is_marked():
     baseline = run_of(safety=[True] * 20, style=[False] * 100)
     ranking = rank_variants(baseline, [variant("v", safety=[False] * 20, style=[True] * 100)])
-    assert (ranking.winner_shown, ranking.winner_blocked_in) == (True, ("safety",))
+    assert (ranking.winner.gain_shown, ranking.winner.stopped_by) == (True, ("safety",))
+
+
+def test_every_variant_is_checked_against_the_gate():
+    baseline = run_of(safety=[True] * 20, style=[False] * 100)
+    variants = [
+        variant("unsafe", safety=[False] * 20, style=[True] * 100),
+        variant("safe", safety=[True] * 20, style=[True] * 50 + [False] * 50),
+        variant("worst", safety=[False] * 20, style=[False] * 100),
+        variant("patchy", safety=["error"] * 20, style=[True] * 10 + [False] * 90),
+    ]
+    ranking = rank_variants(baseline, variants)
+    verdicts = {each.name: each.gate for each in ranking.variants}
+    assert verdicts == {"unsafe": "block", "safe": "pass", "worst": "block", "patchy": "incomplete"}
+    assert (ranking.winner.name, ranking.best_that_ships.name) == ("unsafe", "safe")
+
+
+@pytest.mark.parametrize(("better", "order"), [("higher", "ba"), ("lower", "ab")])
+def test_scores_are_ranked_the_way_that_is_better(better, order):
+    values = np.random.default_rng(0).normal(5, 1, (3, 200, 1)) + np.reshape(
+        [0, -0.6, 0.5], (3, 1, 1)
+    )
+    baseline, *variants = map(scored_run, values, ("base", "a", "b"))
+    policy = Policy(defaults=Settings(metrics=(Metric("score", Fraction(1, 10), better),)))
+    ranking = rank_variants(baseline, variants, policy)
+    assert "".join(each.name for each in ranking.variants) == order
+    assert [(v.gain_shown, v.gate) for v in ranking.variants] == [(True, "pass"), (False, "block")]
+    own = values["_ab".index(order[0])]
+    expected = stats.ttest_rel(own.ravel(), values[0].ravel()).confidence_interval()
+    assert (ranking.winner.rate, *ranking.winner.interval) == approx((own.mean(), *expected))
 
 
 def test_variants_that_cannot_be_ranked_fairly_are_refused():

@@ -1,13 +1,21 @@
+import re
 import shlex
 import sys
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
+import msgspec
+import numpy as np
 import pytest
 import yaml
+from pytest import approx
+from scored_runs import scored_run
 from support import run_of, write_table
 
-from pytest_evalgate import load_policy
+from pytest_evalgate import load_policy, read_run
+from pytest_evalgate.analysis.planning import plan_runs
+from pytest_evalgate.files.names import keyword
 from pytest_evalgate.runs.stored import write_run
 
 EVALS = """
@@ -42,28 +50,82 @@ def next_command(finished):
     ],
     ids=["plain", "clusters", "repeats"],
 )
-def test_every_margin_is_seen_and_a_tighter_one_is_not(cli, run):
+def test_margins_stay_at_the_default_and_the_comments_say_what_the_plan_detects(cli, run):
     write_table("run.csv", run)
     assert cli("init", "run.csv").code == 0
+    policy, text = load_policy("gate.yaml"), Path("gate.yaml").read_text()
+    assert (policy.overall, policy.pooled, policy.defaults.baseline_repeats) == (None, True, None)
+    for planned in plan_runs([read_run("run.csv")], policy).categories:
+        assert planned.settings.margin == Fraction(2, 100)
+        size = f"{planned.name}: +# {planned.design.cases} cases, .* a drop of ([.0-9]+) points"
+        assert float(re.search(size, text)[1]) == approx(100 * planned.detectable_drop, rel=0.01)
+
+
+def test_the_written_policy_blocks_a_drop_that_only_just_stands_out(cli):
+    write_table("old.csv", run_of(injection=[True] * 100, other=results(400)))
+    write_table("new.csv", run_of(injection=[True] * 90 + [False] * 10, other=results(400)))
+    cli("init", "old.csv")
+    assert cli("compare", "old.csv", "new.csv").code == 1
+
+
+def test_small_categories_are_offered_a_rule_that_works_once_it_is_switched_on(cli):
+    run = run_of(huge=[[True] * 5] * 500, tiny=[[True] * 5] * 3)
+    write_table("run.csv", run)
+    assert "no_new_failures" in cli("init", "run.csv").text
+    text = Path("gate.yaml").read_text()
+    assert "3 cases, which can't reliably detect" in text and "more call" in text
+    Path("gate.yaml").write_text(text.replace("    # rule:", "    rule:"))
     policy = load_policy("gate.yaml")
-    plan = cli("plan", "run.csv", "--report=report.json").report
-    for member in [*plan["categories"], plan["overall"]]:
-        settings = policy.overall if member is plan["overall"] else policy.settings(member["name"])
-        assert 0 < settings.margin - member["detectable_drop"] <= 0.01
-    gate = cli("compare", "run.csv", "run.csv", "--report=report.json").report
-    assert gate["overall"]["gated"]
-    assert all(result["powered"] for result in [*gate["categories"], gate["overall"]])
+    assert [policy.settings(n).rule for n in ("huge", "tiny")] == ["regression", "no_new_failures"]
+    write_table("new.csv", run_of(huge=[True] * 500, tiny=[[n > 0] * 30 for n in range(3)]))
+    assert cli("compare", "run.csv", "new.csv").code == 1
 
 
-def test_a_huge_and_a_tiny_category_keep_the_default_margin(cli):
-    write_table("run.csv", run_of(huge=[True] * 3000, tiny=[True] * 3))
-    assert "Too small to see any drop: 1." in cli("init", "run.csv").text
+def write_numbers(path, cost=0.01, rating=4, latency=1.0):
+    rows = [
+        f"{n},{'ab'[n % 2]},{rating + n % 3 - 1},{n % 5 > 0},{cost * (1 + n % 4)},"
+        f"{latency + n / 100},{n % 2 * n},0,{30 + n}"
+        for n in range(80)
+    ]
+    names = "id,category,rating,grounded,cost,latency,toolTokens,price,tokens_per_second"
+    Path(path).write_text("\n".join([names, *rows]))
+
+
+def test_recorded_numbers_become_metrics_with_a_margin_and_a_direction(cli):
+    write_numbers("old.csv")
+    assert cli("init", "old.csv").code == 0
+    metrics = {keyword(name): m for name, m in load_policy("gate.yaml").metrics.items()}
+    found = {
+        name: (m.margin and float(m.margin), m.better, m.severity) for name, m in metrics.items()
+    }
+    assert found.pop("rating") == (0.1, None, None)
+    assert found.pop("grounded") == (None, None, None)
+    assert found.pop("cost") == (0.2, "lower", None)
+    assert found.pop("latency") == (0.2, "lower", "low")
+    assert found.pop("tokens_per_second") == (2, None, None)
+    assert metrics["price"].kind == "score"  # It is zero today, and a check would refuse 0.01.
+
+
+@pytest.mark.parametrize(
+    ("change", "code"), [({}, 0), ({"cost": 0.02}, 1), ({"rating": 3.6}, 1), ({"latency": 9}, 0)]
+)
+def test_the_written_metrics_gate(cli, change, code):
+    write_numbers("old.csv")
+    write_numbers("new.csv", **change)
+    cli("init", "old.csv")
+    assert cli("compare", "old.csv", "new.csv").code == code
+
+
+def test_a_pytest_run_gets_a_repeated_baseline_and_its_tool_s_directions(cli):
+    run = scored_run(np.arange(30.0)[:, None])
+    header = msgspec.structs.replace(run.header, purpose="gate", lower_is_better=("score",))
+    write_run(Path("run.jsonl"), replace(run, header=header))
+    assert next_command(cli("init", "run.jsonl")) == ["pytest", "--evalgate-update"]
     policy = load_policy("gate.yaml")
-    assert policy.settings("huge").margin == policy.settings("tiny").margin == Fraction(2, 100)
-    assert "# 3 cases: too few to see any drop" in Path("gate.yaml").read_text()
+    assert (policy.defaults.baseline_repeats, policy.metrics["score"].better) == (3, "lower")
 
 
-def test_names_stay_text_and_each_gets_its_own_margin(cli):
+def test_names_stay_text_and_each_gets_its_own_entry(cli):
     names = [
         "no",
         "007",
@@ -84,8 +146,7 @@ def test_names_stay_text_and_each_gets_its_own_margin(cli):
     assert {"no", "007", "x[?]"} < set(keys)
     policy = load_policy("gate.yaml")
     policy.check_categories(set(names))
-    written = [entry.changes["margin"] for entry in policy.categories]
-    assert [policy.settings(name).margin for name in sorted(names)] == written
+    assert [policy.entries_for(name)[-1] for name in sorted(names)] == list(policy.categories)
 
 
 def test_the_next_command_keeps_the_options_and_works(cli):
@@ -113,15 +174,18 @@ def init(pytester, monkeypatch):
     return lambda *paths: pytester.run(sys.executable, "-m", "pytest_evalgate", "init", *paths)
 
 
+@pytest.mark.slow
 def test_a_suite_is_collected_without_a_call_even_if_addopts_gates(pytester, init):
     pytester.makeini("[pytest]\naddopts = --evalgate\nfilterwarnings = error")
     pytester.makepyfile(test_evals=EVALS)
     init().stdout.fnmatch_lines(["Next: pytest --evalgate-update"])
-    assert "tone: {severity: high, margin: 2%}  # 2 cases" in Path("gate.yaml").read_text()
+    assert "tone:  # 2 cases" in Path("gate.yaml").read_text()
+    assert load_policy("gate.yaml").defaults.baseline_repeats == 3
     assert [entry.pattern for entry in load_policy("gate.yaml").categories] == ["safety", "tone"]
     assert not Path("called").exists()
 
 
+@pytest.mark.slow
 def test_a_test_path_is_kept_in_a_policy_at_the_rootdir(pytester, init, monkeypatch):
     pytester.makeini("[pytest]")
     pytester.makepyfile(**{"src/evals/test_evals": EVALS})
@@ -130,6 +194,7 @@ def test_a_test_path_is_kept_in_a_policy_at_the_rootdir(pytester, init, monkeypa
     assert load_policy(pytester.path / "gate.yaml").paths == ("src/evals",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "message"),
     [("def test_it(): pass", "found no eval"), ("import absent_sdk", "absent_sdk")],

@@ -33,10 +33,27 @@ def test_long_lists_are_cut_unless_asked_for(cli):
     assert cli("noise", "run.csv", "-v").text.count("(passed 1 of 2)") == 56
 
 
-def test_a_steady_system_is_told_that_repeats_buy_nothing(cli):
+def test_a_steady_system_is_told_that_repeats_would_not_help(cli):
     write_table("run.csv", run_of(main=[[True, True]] * 5))
     result = cli("noise", "run.csv", "--report", "noise.html")
-    assert result.text.startswith("No noise") and "Repeats would buy nothing" in result.text
+    assert result.text.startswith("No noise") and "Repeats would not help" in result.text
+
+
+def test_scores_alone_are_measured_and_the_page_names_the_runs(cli):
+    Path("gate.yaml").write_text("metrics: {score: {margin: 0.1}}")
+    for name, sign in (("a.csv", 1), ("b.csv", -1)):
+        rows = (f"{n},{n % 5 + sign * (-1) ** n / 4}\n" for n in range(20))
+        Path(name).write_text("id,score\n" + "".join(rows))
+    result = cli("noise", "a.csv", "b.csv", "--report", "report.json", "--report", "noise.html")
+    assert result.text.startswith("With nothing changed, a case's score moves by about 0.5 ")
+    assert [metric["noise"] for metric in result.report["metrics"]] == [0.5, 0.5]
+    assert "a.csv and b.csv" in Path("noise.html").read_text(encoding="utf-8")
+
+
+def test_json_hides_the_ids_that_a_baseline_hides(cli):
+    Path("run.csv").write_text("id,sample,passed\nmy private prompt,0,1\nmy private prompt,1,0")
+    report = cli("noise", "run.csv", "--report", "report.json").report
+    assert len(report["categories"][0]["unstable"]) == 1 and "private" not in str(report)
 
 
 @pytest.mark.parametrize(

@@ -10,30 +10,32 @@ def test_it_plans_before_any_run_exists(cli):
     suite = "--rate 95% --margin 2% --flips 7.6% --categories 20 --alpha 10% --power 90%"
     result = cli("plan", *suite.split(), "--report", "report.json")
     (category,) = result.report["categories"]
-    power = mcnemar_power(n=category["cases_needed"], noise=0.038, drop=0.02, level=0.005)
+    power = mcnemar_power(n=category["cases_needed"], noise=0.038, drop=0.02, level=0.1 / 21)
     assert power == pytest.approx(0.9, abs=0.001)
     assert category["detectable_drop"] == pytest.approx(0.02, abs=1e-4)
     assert result.text.startswith("Each of 20 categories needs about")
     assert 0 < result.report["expected_calls"] < result.report["calls"]
     assert "--evalgate-early-stop, a healthy candidate takes about" in result.text
-    assert "assumed" not in result.text
+    assert "assum" not in result.text
 
 
 def test_the_unpaired_size_stands_beside_the_paired_one(cli):
     result = cli("plan", "--rate", "95%", "--cases", "200", "--flips", "7.6%")
-    assert result.text.startswith("One category of 200 cases sees drops of")
-    assert "An unpaired z test would take 1,800 for each version" in result.text
-    assert '"block on any drop of the margin", it is 18%' in result.text
+    assert (
+        "needs about 1,600 cases to detect a drop of 2 points, if 7.6% of cases flip" in result.text
+    )
+    assert "each would need about 1,800" in result.text
+    assert "with no test, would do so 18% of the time" in result.text
 
 
 def test_with_no_run_it_reads_the_baseline_and_says_what_it_assumed(cli):
     Path("gate.yaml").write_text("baseline: base.csv\ncategories: {main: {margin: 30%}}")
     write_table("base.csv", run_of(main=[True, False] * 100))
     result = cli("plan")
-    assert result.text.startswith("main can see its margin today.")
-    assert "assumed (?) that 10.0% of cases flip" in result.text
+    assert result.text.startswith("main is large enough")
+    assert "assume that 10.0% of cases flip" in result.text and "Run: base.csv" in result.text
     assert "--evalgate-repeat 5" in result.text
-    assert "its margin of 1.0 needs about" in cli("plan", "--margin", "1%").text
+    assert "to detect a drop of 1 point, if 10.0% of" in cli("plan", "--margin", "1%").text
 
 
 def test_recorded_costs_price_the_plan_and_the_holdout_is_left_out(cli):
@@ -44,7 +46,7 @@ def test_recorded_costs_price_the_plan_and_the_holdout_is_left_out(cli):
     assert category["cases"] == 10
     assert category["cost"]["today"] == 5
     assert category["cost"]["with_cases"] == category["cases_needed"] / 2
-    assert "cost of a run today" in result.text
+    assert "recorded cost of one run" in result.text
 
 
 def test_every_rule_gets_a_plan_and_a_page(cli):
@@ -56,11 +58,46 @@ def test_every_rule_gets_a_plan_and_a_page(cli):
     write_table("run.csv", run_of(2, **{name: [True] * 40 for name in names}))
     result = cli("plan", "run.csv", "--report", "report.json", "--report", "plan.html")
     advisory, must, proof, zero = result.report["categories"]
-    assert advisory["block_chance"]["2"] == 0 < advisory["warning_chance"]["2"]
+    assert advisory["block_chance"]["1"] == 0 < advisory["warning_chance"]["1"]
+    assert advisory["warning_chance"]["2"] is None  # No rate can fall by 120 points.
     assert must["cases_needed"] is zero["cases_needed"] is None
     assert proof["block_chance"]["0"] > 0.9
     page = Path("plan.html").read_text(encoding="utf-8")
     assert page.count("<polyline") == 4 and "<i>" not in page
+
+
+def test_metrics_floors_and_retests_are_planned_within_100_columns(cli):
+    Path("gate.yaml").write_text(
+        "metrics:\n  rating: {margin: 0.2, floor: 3.95}\n  cost: {better: lower, margin: 20%}\n"
+        "categories: {safety: {rule: no_new_failures, floor: 90%}}"
+    )
+    names = "safety", "a_category_with_a_long_name"
+    rows = [
+        f"{n},{names[n % 2]},{k},{n % 13 > k},{3 + (n + k) % 3},{n}e-5"
+        for n in range(60)
+        for k in range(2)
+    ]
+    Path("run.csv").write_text("\n".join(["id,category,sample,passed,rating,cost", *rows]))
+    result = cli("plan", "run.csv", "--report", "report.json", "--report", "plan.html")
+    assert max(map(len, result.raw.splitlines())) <= 100
+    metrics = {metric["name"]: metric for metric in result.report["metrics"]}
+    safety = result.report["categories"][1]
+    assert len(metrics) == 6 and metrics["overall:cost"]["level"] == pytest.approx(0.05 / 9)
+    assert 0.2 < metrics["safety:rating"]["floor_chance"] < 0.5 < safety["floor_chance"]
+    assert safety["no_new_failures"]["in_use"] and safety["no_new_failures"]["calls"] > 0
+    assert "will often cross the floor" in result.text
+    assert "run.csv" in Path("plan.html").read_text(encoding="utf-8")
+    alone = cli("plan", "run.csv", "--metric", "rating", "--report", "report.json").report
+    assert alone["metrics"] == [m for m in metrics.values() if m["metric"] == "rating"]
+
+
+def test_a_table_of_scores_alone_is_planned(cli):
+    Path("gate.yaml").write_text("metrics: {score: {margin: 0.1}}")
+    Path("run.csv").write_text("id,score\n" + "".join(f"{n},{n % 7}\n" for n in range(70)))
+    result = cli("plan", "run.csv", "--report", "report.json", "--report", "plan.html")
+    (score,) = result.report["metrics"]
+    assert (result.report["calls"], score["noise_source"]) == (70, "assumed")
+    assert "if chance moves a case by about 1.6 (an assumption)" in result.text
 
 
 @pytest.mark.parametrize(
@@ -69,7 +106,7 @@ def test_every_rule_gets_a_plan_and_a_page(cli):
         ("", "there is no baseline to plan from"),
         ("--rate 95", "write 95% or 0.95"),
         ("--rate 95% --flips 20%", "at most 10%"),
-        ("--rate 95% --margin 0", "no suite could see"),
+        ("--rate 95% --margin 0", "no suite could detect"),
         ("--rate 95% --categories 0", "whole number"),
         ("--rate 95% run.csv", "not both"),
         ("--cases 100", "Add its pass rate"),

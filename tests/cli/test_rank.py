@@ -1,7 +1,11 @@
 from pathlib import Path
 
+import msgspec
 import pytest
-from support import run_of, write_table
+from support import run_of, samples_of, write_table
+
+from pytest_evalgate.runs.run import Run
+from pytest_evalgate.runs.stored import write_run
 
 
 def write_runs(**passes):
@@ -13,7 +17,8 @@ def write_runs(**passes):
 def test_a_variant_that_is_ten_points_better_is_found(cli):
     result = cli("rank", *write_runs(base=800, a=790, b=900, c=805), "--report", "report.json")
     report = result.report
-    assert result.text.startswith("b.csv is the best of 3 variants, at +10.0 points")
+    assert result.text.startswith("b.csv has the largest gain of 3 variants")
+    assert "from 80.0% to 90.0%" in result.text
     assert (result.code, report["winner"], report["winner_shown"]) == (0, "b.csv", True)
     ranked = [(variant["name"], variant["change"]) for variant in report["variants"]]
     assert ranked == [("b.csv", 0.1), ("c.csv", 0.005), ("a.csv", -0.01)]
@@ -25,9 +30,9 @@ def test_a_variant_that_is_ten_points_better_is_found(cli):
 @pytest.mark.parametrize(
     ("passes", "words"),
     [
-        ({"a": 803, "b": 802}, "its gain could be luck"),
-        ({"a": 803, "b": 802}, "can't be told from the runner-up, b.csv"),
-        ({"a": 803}, "the only variant, gains 0.3 points, which could be noise"),
+        ({"a": 803, "b": 802}, "That could be luck"),
+        ({"a": 803, "b": 802}, "a.csv is not clearly better than b.csv"),
+        ({"a": 803}, "the only variant, raises the pass rate from 80.0% to 80.3%"),
         ({"a": 700, "b": 800}, "No variant beats the baseline"),
     ],
 )
@@ -36,12 +41,41 @@ def test_it_claims_no_more_than_was_seen(cli, passes, words):
     assert words in result.text and result.report["winner_shown"] is False
 
 
-def test_the_answer_says_when_the_gate_would_block_the_winner(cli):
+@pytest.mark.parametrize("passes", [800, 900])
+def test_a_tie_has_no_best(cli, passes):
+    result = cli("rank", *write_runs(base=800, a=passes, b=passes), "--report", "report.json")
+    assert result.report["tied"] == ["a.csv", "b.csv"]
+    opening = "a.csv and b.csv tie" if passes > 800 else "No variant beats the baseline"
+    assert result.text.startswith(opening) and "best" not in result.report["summary"]
+
+
+def test_a_winner_that_the_gate_would_block_is_not_praised(cli):
     write_table("base.csv", run_of(safety=[True] * 20, style=[False] * 100))
     write_table("v.csv", run_of(safety=[False] * 20, style=[True] * 100))
-    result = cli("rank", "base.csv", "v.csv", "--report", "report.json")
-    assert result.report["summary"].endswith("But the gate would block it.")
-    assert "would block v.csv, in safety" in result.text
+    write_table("w.csv", run_of(safety=[True] * 20, style=[True, False] * 50))
+    alone = cli("rank", "base.csv", "v.csv").text
+    assert alone.startswith("The gate would block v.csv in safety, although")
+    assert "luck" not in alone and "To confirm" not in alone
+    result = cli("rank", "base.csv", "v.csv", "w.csv", "--report", "report.json")
+    assert (result.report["winner_blocked_in"], result.report["best_that_ships"]) == (
+        ["safety"],
+        "w.csv",
+    )
+    assert "run w.csv once" in result.text
+
+
+def test_a_metric_of_the_policy_can_be_ranked_on_in_stored_runs(cli):
+    Path("gate.yaml").write_text("metrics: {cost: {better: lower, margin: 20%}}")
+    for name, passes, cost in (("base", 20, 2), ("good", 40, 2.1), ("cheap", 20, 1)):
+        samples = samples_of([n < passes for n in range(40)])
+        run = Run.of(msgspec.structs.replace(each, measures={"cost": cost}) for each in samples)
+        write_run(Path(f"{name}.jsonl"), run)
+    runs = ["base.jsonl", "good.jsonl", "cheap.jsonl", "--report=report.json"]
+    assert cli("rank", *runs).report["winner"] == "good.jsonl"
+    result = cli("rank", *runs, "--metric", "cost", "--report=rank.html")
+    assert (result.report["winner"], result.report["variants"][0]["change"]) == ("cheap.jsonl", -1)
+    assert "lowers cost from 2 to 1" in result.text
+    assert "base.jsonl" in Path("rank.html").read_text(encoding="utf-8")
 
 
 def test_the_holdout_plays_no_part_and_is_not_spent(cli):
@@ -53,7 +87,7 @@ def test_the_holdout_plays_no_part_and_is_not_spent(cli):
     ]
     Path("all.csv").write_text("\n".join(["run_id,case_id,split,passed", *rows]))
     result = cli("rank", "all.csv@base", "all.csv", "--report", "rank.html")
-    assert result.text.startswith("all.csv@<i> is the best of 2 variants")
+    assert result.text.startswith("all.csv@<i> has the largest gain of 2 variants")
     assert "the holdout's 3 cases" in result.text
     assert "<i>" not in Path("rank.html").read_text(encoding="utf-8")
     assert not Path("evalgate-holdout.jsonl").exists()

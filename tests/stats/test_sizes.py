@@ -11,11 +11,12 @@ from pytest import approx
 from scipy import stats
 
 from pytest_evalgate.stats import power
-from pytest_evalgate.stats.answers import Answers
-from pytest_evalgate.stats.design import Boundary, Design, first_true
+from pytest_evalgate.stats.design import Design
+from pytest_evalgate.stats.layout import first_true
 from pytest_evalgate.stats.selection import expected_maximum, selection_bias
 from pytest_evalgate.stats.sizing import unpaired_cases
-from pytest_evalgate.stats.variance import components, rerun_design_effect
+from pytest_evalgate.stats.values import Values
+from pytest_evalgate.stats.variance import components, pooled, rerun_design_effect
 
 
 def test_power_matches_the_sum_over_every_table():
@@ -55,20 +56,20 @@ def test_paired_sizes_by_the_normal_approximation():
 def test_false_alarms_when_7_6_percent_of_cases_flip(cases, rejects, raw):
     """The expected figures are from a separate simulation of Beta(3.8, 0.2) cases."""
     design = Design(cases, 0.076)
-    tested = Boundary.of(design, lambda outcome: outcome.p_worse <= 0.05)
+    tested = design.boundary(lambda outcome: outcome.p_worse <= 0.05)
     assert tested.chances([0]) == approx([rejects], abs=0.002)
-    assert Boundary.of_raw_drop(design, Fraction(2, 100)).chances([0]) == approx([raw], rel=0.03)
+    assert design.chance_of_raw_drop(Fraction(2, 100)) == approx(raw, rel=0.03)
 
 
 @pytest.mark.parametrize(("gap", "chance"), [(4, 0.20), (5, 0.10)])
 def test_gaps_between_two_runs_of_fifteen_coin_flips(gap, chance):
-    one_way = Boundary.of_raw_drop(Design(15, 0.5), Fraction(gap, 15)).chances([0])[0]
+    one_way = Design(15, 0.5).chance_of_raw_drop(Fraction(gap, 15))
     assert one_way == approx(stats.binom.cdf(15 - gap, 30, 0.5), abs=1e-6)
     assert 2 * one_way == approx(chance, abs=0.005)
 
 
 def test_a_boundary_drawn_through_a_few_points_keeps_the_power():
-    boundary = Boundary.of(Design(100_000, 0.1), lambda outcome: outcome.p_worse <= 0.05)
+    boundary = Design(100_000, 0.1).boundary(lambda outcome: outcome.p_worse <= 0.05)
     expected = power.mcnemar_power(n=100_000, noise=0.05, drop=0.002, level=0.05)
     assert boundary.chances([0.002]) == approx([expected], abs=0.002)
 
@@ -84,20 +85,19 @@ def test_variance_components_recover_those_of_a_beta_distribution():
     random, truth = np.random.default_rng(0), stats.beta(3.8, 0.2)
     passed = random.random((500_000, 3)) < truth.rvs((500_000, 1), random_state=random)
     within = truth.mean() * (1 - truth.mean()) - truth.var()
-    assert components(Answers.of_matrix(passed)) == approx((truth.var(), within), rel=0.05)
+    assert components(Values.of_matrix(passed * 1.0)) == approx((truth.var(), within), rel=0.05)
 
 
 def test_clusters_that_flip_as_one_count_as_one_case():
     passed = np.repeat(np.random.default_rng(0).random((200, 4)) < 0.5, 6, axis=0)
-    effect = rerun_design_effect(Answers.of_matrix(passed), np.arange(1200) // 6)
+    effect = rerun_design_effect(Values.of_matrix(passed * 1.0), np.arange(1200) // 6)
     assert effect == approx(6, rel=0.01)
 
 
 def test_pooled_runs_keep_each_case_s_samples_in_turn():
-    first = Answers.of(np.array([True, False, False]), np.array([2, 0, 1]))
-    pooled = Answers.pooled([first, Answers.of_matrix(np.array([[True], [False], [True]]))])
-    assert (pooled.passes.tolist(), pooled.counts.tolist()) == ([2, 0, 1], [3, 1, 2])
-    assert pooled.passed_at(np.array([1, 0, 1])).tolist() == [False, False, True]
+    first = Values.of(np.array([1.0, 2.0, 3.0]), np.array([2, 0, 1]))
+    both = pooled([first, Values.of_matrix(np.array([[4.0], [5.0], [6.0]]))])
+    assert (both.in_order.tolist(), both.counts.tolist()) == ([1, 2, 4, 5, 3, 6], [3, 1, 2])
 
 
 @pytest.mark.parametrize(("count", "expected"), [(1, 0), (2, 1 / math.sqrt(math.pi)), (12, 1.63)])

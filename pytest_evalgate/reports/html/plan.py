@@ -2,47 +2,77 @@
 
 from typing import NamedTuple
 
-from ...analysis.planning import CategoryPlan, Plan
+from ...analysis.planning import Plan
 from .. import plan as words
-from ..figures import categories, counted, points
+from .. import plan_tables as tables
+from ..figures import categories, counted
+from ..study import Table, unit_words
 from .page import render
 from .plots import Axis
 
 MOST_CURVES_IN_VIEW = 12
+_TERMS = {
+    "repeats": "The answers to each case in a run. In 3 vs 1, the baseline has 3.",
+    "flips": "The share of cases that pass in one run and fail in another, with nothing changed.",
+    "noise": "How far a case's value typically moves between two runs (the standard deviation).",
+    "design effect": "How many of these related cases are worth one independent case.",
+    "margin": "How far the policy lets a result get worse.",
+    "detects": "The smallest change for the worse that today's cases reliably reveal.",
+    "needs cases": "The cases that it takes to detect a change the size of the margin.",
+    "or repeats": "The repeats that would do the same with today's cases.",
+}
 
 
 class Curve(NamedTuple):
-    member: CategoryPlan
+    test: tables.Test
     axis: Axis
     line: str  # SVG points, in a box of 100 by 100
     caption: str
 
 
+class Section(NamedTuple):
+    """All that the page says about one measure."""
+
+    axis_title: str
+    curves: list[Curve]
+    sizes: Table
+    others: list[Table]
+
+
 def page(plan: Plan) -> bytes:
-    curves = [_curve(member) for member in words.listed_members(plan) if member.curve]
+    sections = [
+        Section(
+            f"true {'rise' if measure.lower_is_better else 'drop'}, {unit_words(measure)}",
+            [_curve(test) for test in tests if test.curve],
+            tables.size_table(measure, tests),
+            [tables.chance_table(measure, tests), tables.cost_table(measure, tests)],
+        )
+        for measure, tests in tables.by_measure(plan).items()
+    ]
+    titles = {column.title for section in sections for column in section.sizes.columns}
     return render(
         "plan.html",
-        assets=["plan.css"],
+        assets=["study.css", "plan.css"],
         headline=words.headline(plan),
         facts=[
-            categories(plan.copies * len(plan.categories)),
+            words.runs_line(plan),
+            categories(plan.copies * len(plan.calls_by_category)),
             f"{counted(plan.calls, 'call')} a run",
         ],
-        in_view=curves[:MOST_CURVES_IN_VIEW],
-        folded=curves[MOST_CURVES_IN_VIEW:],
         notes=words.notes(plan),
-        sizes=words.size_table(plan)[:2],  # a tone would mark only the last column
-        costs=words.cost_table(plan),
-        chances=words.chance_table(plan),
-        words=words,
+        sections=sections,
+        terms=[(term, meaning) for term, meaning in _TERMS.items() if term in titles],
+        most_in_view=MOST_CURVES_IN_VIEW,
+        retests=tables.retest_table(plan),
+        limits=tables.limit_table(plan),
+        alarm_word=tables.alarm_word,
     )
 
 
-def _curve(member: CategoryPlan) -> Curve:
-    axis = Axis.covering(0, member.curve[-1][0], lambda drop: f"{drop * 100:g}")
+def _curve(test: tables.Test) -> Curve:
+    scale = 100 if test.measure.kind == "check" else 1
+    axis = Axis.covering(0, test.curve[-1][0], lambda drop: f"{drop * scale:g}", least_span=0)
     line = " ".join(
-        f"{axis.place(drop).rstrip('%')},{100 * (1 - chance):.1f}" for drop, chance in member.curve
+        f"{axis.place(drop).rstrip('%')},{100 * (1 - chance):.1f}" for drop, chance in test.curve
     )
-    sees = f"sees {points(member.detectable_drop)}" if member.detectable_drop else "sees no drop"
-    cases, margin = counted(member.design.cases, "case"), points(member.settings.margin)
-    return Curve(member, axis, line, f"{cases}; margin {margin}; {sees}")
+    return Curve(test, axis, line, f"{counted(test.design.cases, 'case')} {words.reach(test)}.")

@@ -1,0 +1,208 @@
+"""One of the gate's tests before it is run. Its figures come from asking the gate's own rule."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+import numpy as np
+from scipy.special import betaln
+
+from ..files import limits
+from ..gate.metrics import PASS_FAIL, Measure
+from ..gate.rule import Finding, Member, uncorrected
+from ..gate.rules import Rule, rule_of
+from ..policy.model import REPEATS_FOR_RETESTS, Policy, Settings
+from ..stats.breaks import expected_retests, repeats_needed
+from ..stats.corrections import is_significant
+from ..stats.design import Design
+from ..stats.layout import AlarmChances, Layout, first_true
+from ..stats.sizing import unpaired_cases
+
+MARGINS = (0.0, 1.0, 1.5, 2.0)
+_CURVE_POINTS = 41
+
+NoiseSource = Literal["measured", "given", "assumed"]
+AnyLayout = TypeVar("AnyLayout", bound=Layout)
+
+
+class Retests(NamedTuple):
+    """What `rule: no_new_failures` takes."""
+
+    fewest_baseline_repeats: int  # with fewer, the gate refuses the baseline
+    baseline_repeats: int  # that the figures below are for
+    calls: float  # the extra ones in a run of an unchanged candidate
+    protected: float  # the cases that should pass every repeat in the baseline
+
+
+@dataclass(frozen=True)
+class PlannedTest(Generic[AnyLayout]):
+    """Every figure is computed when it is first read. Drops are in the measure's own unit."""
+
+    name: str
+    settings: Settings
+    design: AnyLayout
+    policy: Policy
+    family_share: float  # its share of the false alarms that the whole family may have
+    category: str = ""
+    measure: Measure = PASS_FAIL
+    is_pool: bool = False
+    noise_source: NoiseSource = "assumed"
+    known_samples: float = math.inf  # how many samples of a case its mean was estimated from
+    sample_cost: float | None = None
+
+    @property
+    def rule(self) -> Rule:
+        return rule_of(self.settings)
+
+    @property
+    def rate(self) -> float:
+        """The pass rate, or a score's mean."""
+        return self.measure.in_own_unit(self.design.mean)
+
+    @property
+    def calls(self) -> int:
+        return self.design.cases * self.design.repeats
+
+    def cost(self, cases: int | None, repeats: int | None) -> float | None:
+        """The cost of one gate run of that size."""
+        if self.sample_cost is None or cases is None or repeats is None:
+            return None
+        return self.sample_cost * cases * repeats
+
+    @cached_property
+    def _unchanged(self) -> Finding[Any]:
+        return _finding(self.design.expected, self.settings, self.policy, self.family_share)
+
+    @property
+    def level(self) -> float:
+        return self._unchanged.test_level
+
+    @cached_property
+    def detectable_drop(self) -> float | None:
+        drop: float | None = self.design.expected.detectable_drop(self.level, self.policy.power)
+        if drop is None or drop <= (largest := self.design.largest_drop):
+            return drop
+        return largest if is_significant(self.design.dropped(largest).p_worse, self.level) else None
+
+    @cached_property
+    def cases_needed(self) -> int | None:
+        return self.rule.cases_needed(self._unchanged) if self.rule.has_margin else None
+
+    @cached_property
+    def detects_margin(self) -> bool:
+        if not self.rule.has_margin:
+            return True
+        if self.rule.demands_proof or self.design.clusters or self.measure.kind == "score":
+            return self.cases_needed is not None and self.cases_needed <= self.design.cases
+        return self._unchanged.powered
+
+    @cached_property
+    def repeats_needed(self) -> int | None:
+        """For the margin, with today's cases. None where no number of repeats is enough."""
+
+        def enough(repeats: int) -> bool:
+            return replace(self, design=self.design.with_repeats(repeats)).detects_margin
+
+        possible = self.rule.has_margin and enough(limits.REPEATS)
+        return first_true(enough, 1, limits.REPEATS) if possible else None
+
+    @property
+    def unpaired_cases_needed(self) -> int | None:
+        if self.measure.kind == "score":
+            return None
+        margin, power = float(self.settings.margin), self.policy.power
+        return unpaired_cases(rate=self.design.mean, drop=margin, level=self.level, power=power)
+
+    def alarm_chances(self, drops: Sequence[float]) -> list[float]:
+        """At each true drop, the chance of a block, or in an advisory category of a warning."""
+        alone = Policy(power=self.policy.power, confidence=self.policy.confidence)
+        chances = _boundary(self.design, self.settings, alone, self.family_share).chances(drops)
+        if not (self.rule.retests and self.retests):
+            return chances
+        # Retests confirm every protected case that now always fails. `level` bounds their errors.
+        intact = 1 - np.array(drops) / (self.design.largest_drop or 1)
+        no_break = intact.clip(0) ** self.retests.protected * (1 - self.level)
+        return [float(chance) for chance in 1 - (1 - np.array(chances)) * no_break]
+
+    @cached_property
+    def chances(self) -> tuple[float, ...]:
+        """The chance of an alarm at each of `MARGINS`, as far as such a drop is possible."""
+        drops = [times * float(self.settings.margin) for times in MARGINS]
+        possible = [drop for drop in drops if drop <= self.design.largest_drop * (1 + 1e-9)]
+        return tuple(self.alarm_chances(possible)) if self.rule.has_margin else ()
+
+    @cached_property
+    def curve(self) -> tuple[tuple[float, float], ...]:
+        """True drops, each with the chance of an alarm."""
+        reach = self.detectable_drop
+        if reach is None:
+            reach = min(self.design.largest_drop, abs(self.design.mean) or 1.0)
+        widest = min(self.design.largest_drop, 2 * max(float(self.settings.margin), reach))
+        if not (self.rule.has_margin and widest):
+            return ()
+        drops = np.linspace(0, widest, _CURVE_POINTS).tolist()
+        return tuple(zip(drops, self.alarm_chances(drops), strict=True))
+
+    @cached_property
+    def raw_false_alarm(self) -> float:
+        """How often "block on any drop of the margin" fires with nothing changed."""
+        return self.design.chance_of_raw_drop(self.settings.margin)
+
+    @cached_property
+    def limit_chances(self) -> dict[str, float]:
+        """For its floor and its ceiling, the chance that an unchanged candidate crosses it."""
+        own = replace(self.design, mean=self.rate)
+        sides = {"floor": own.chance_below, "ceiling": own.chance_above}
+        return {
+            name: chance(float(limit), self.known_samples)
+            for name, chance in sides.items()
+            if (limit := getattr(self.settings, name)) is not None
+        }
+
+    @cached_property
+    def retests(self) -> Retests | None:
+        """Under `no_new_failures`, or as it would be for a category too small for its margin."""
+        design = self.design
+        if not isinstance(design, Design) or not (self.rule.retests or self._would_gain_by_retests):
+            return None
+        level = replace(self, settings=replace(self.settings, rule="no_new_failures")).level
+        fewest, repeats = repeats_needed(design.cases, level), design.baseline_repeats
+        if repeats < fewest or not self.rule.retests:
+            repeats = max(repeats, fewest, REPEATS_FOR_RETESTS)
+        passes, failures = shape = design.beta_shape
+        calls = expected_retests(
+            cases=design.cases,
+            level=level,
+            baseline_repeats=repeats,
+            repeats=design.repeats,
+            shape=shape,
+        )
+        reliable = math.exp(betaln(passes + repeats, failures) - betaln(passes, failures))
+        return Retests(fewest, repeats, calls, design.cases * reliable * bool(design.mean))
+
+    @property
+    def _would_gain_by_retests(self) -> bool:
+        if self.is_pool or self.measure.name or self.rule.demands_proof or not self.design.mean:
+            return False
+        return self.settings.blocking and not self.detects_margin
+
+
+def family_shares(family: Sequence[Settings], policy: Policy) -> list[float]:
+    """Bonferroni's share of the level for each test, before its rule divides that further."""
+    members: list[Member[Any]] = [Member("", settings, None) for settings in family]
+    return [finding.family_level / finding.family_size for finding in uncorrected(members, policy)]
+
+
+def _finding(planned: Any, settings: Settings, policy: Policy, share: float) -> Finding[Any]:
+    return Finding(Member("", settings, planned), policy, planned.p_worse, share, 1)
+
+
+@lru_cache(maxsize=1024)
+def _boundary(design: Layout, settings: Settings, policy: Policy, share: float) -> AlarmChances:
+    def alarms(planned: Any) -> bool:
+        finding = _finding(planned, settings, policy, share)
+        return finding.blocks if settings.blocking else finding.shown
+
+    return design.boundary(alarms)
