@@ -22,7 +22,9 @@ from calibration_scores import fallen_scores, missing_scores, unchanged_scores
 from calibration_suites import SHAPES, SINGLE, Random, Shape, lowered
 from tqdm import tqdm
 
-from pytest_evalgate.analysis.planning import MARGINS, Suppose, plan_ahead, plan_runs
+from pytest_evalgate.analysis.planned_test import MARGINS
+from pytest_evalgate.analysis.planning import Assumptions, plan_runs
+from pytest_evalgate.analysis.planning_ahead import plan_ahead
 from pytest_evalgate.analysis.ranking import contest
 from pytest_evalgate.gate.comparable import pair_runs
 from pytest_evalgate.gate.family import Family
@@ -127,8 +129,10 @@ def planning(runs: int, random: Random) -> Iterator[Figure]:
         settings = Settings(margin=Fraction(points, 100), **repeats)
         policy = Policy(alpha=0.05 / categories, defaults=settings)
         # A table would be planned with its own repeats where the policy has none.
-        suppose = Suppose(repeats=1 if shape.baseline_repeats == shape.repeats == 1 else None)
-        (plan,) = plan_runs([shape.run(20_000, rate, 4, random)], policy, suppose).categories
+        assumptions = Assumptions(
+            repeats=1 if shape.baseline_repeats == shape.repeats == 1 else None
+        )
+        (plan,) = plan_runs([shape.run(20_000, rate, 4, random)], policy, assumptions).categories
         cases = plan.cases_needed or 0
         found = sum(
             CheckComparison.of(shape.paired(cases, rate, random, points / 100)).p_worse
@@ -148,7 +152,9 @@ def block_chances(runs: int, random: Random) -> Iterator[Figure]:
         shape = replace(spread_out, outright=outright)
         settings = Settings(baseline_repeats=shape.baseline_repeats, repeats=shape.repeats)
         policy = Policy(defaults=settings)
-        plan = plan_ahead(rate=0.95, cases=cases, policy=policy, suppose=Suppose(flip_rate=0.076))
+        plan = plan_ahead(
+            rate=0.95, cases=cases, policy=policy, assumptions=Assumptions(flip_rate=0.076)
+        )
         for times, planned in zip(MARGINS, plan.categories[0].chances, strict=True):
             pairs = (shape.paired(cases, 0.95, random, times * 0.02) for _ in range(runs))
             blocked = sum(blocks([paired], policy) for paired in pairs)
