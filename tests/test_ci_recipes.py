@@ -1,164 +1,314 @@
-"""The commands of docs/ci/, run on a small repository with a local remote."""
+"""The recipes of docs/ci/, played through series of merges."""
 
-import os
+import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-import yaml
+from forge import RECIPES, GitHub, GitLab, recipe
 
-RECIPES = Path(__file__).parents[1] / "docs" / "ci"
-WORKFLOWS = [RECIPES / "github-gate.yml", RECIPES / "github-baseline.yml"]
-GITHUB = {n: job for f in WORKFLOWS for n, job in yaml.safe_load(f.read_text())["jobs"].items()}
-GITLAB = yaml.safe_load((RECIPES / "gitlab-ci.yml").read_text())
-GITLAB_NAMES = {
-    "TARGET": "CI_MERGE_REQUEST_TARGET_BRANCH_NAME",
-    "LABELS": "CI_MERGE_REQUEST_LABELS",
-    "SHARD": "CI_NODE_INDEX",
-    "SHARDS": "CI_NODE_TOTAL",
-}
+from pytest_evalgate.store.origins import origin_of
+
+WORKFLOWS = sorted(RECIPES.glob("github-*.yml"))
+# The system's answers score 2, unless system.json says otherwise. The judge's file has a pass mark.
 EVALS = """
-import os, pytest_evalgate
+import json, os, pathlib, random, pytest_evalgate
 
-@pytest_evalgate.cases([{"id": n} for n in range(40)], category="tool use")
-def test_answer(case):
-    with open(os.environ["CALLS"], "a") as calls:
-        calls.write(f"{case['id']} ")
-    if str(case["id"]) == os.environ.get("OUTAGE"):
+SYSTEM = json.loads(pathlib.Path("system.json").read_text())
+MARK = int(next(pathlib.Path().rglob("judge.txt")).read_text())
+FORGE = pathlib.Path(os.environ["FORGE"])
+
+def ask(name, sample):
+    with open(FORGE / "calls", "a") as calls:
+        calls.write(name + " ")
+    if (FORGE / f"outage-{name}").exists():
         raise ConnectionError
-    assert case["id"] >= BROKEN
+    unlucky = random.Random(f"{SYSTEM}{name}{sample}").random() < SYSTEM.get("noise", 0)
+    return 0 if unlucky else SYSTEM.get(name, 2)
+
+@pytest_evalgate.cases("cases.jsonl")
+def test_answer(case, evalgate):
+    score = evalgate.answer(ask, case["id"], evalgate.sample)
+    evalgate.record(cost=SYSTEM.get("cost", 1) + int(case["id"][-1]) / 100)
+    return score >= MARK
 """
+POLICY = "paths: [evals]\ngrader_files: [judge.txt]\ndefaults: {retries: 0}\n"
+OUTPUTS = "outputs: evalgate-outputs.jsonl.gz\n"
+BOTH = pytest.mark.parametrize("forge", [GitHub, GitLab], indirect=True)
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the recipes are for bash")
+slow = pytest.mark.slow
 
 
-def commands(service, job):
-    """Each command but the install, and whether it may fail."""
-    if service == "gitlab":
-        jobs = [GITLAB[name] for name in ([job, "drift"] if job == "gate" else [job])]
-        return [(line, each.get("allow_failure")) for each in jobs for line in each["script"]]
-    steps = [step for step in GITHUB[job]["steps"] if not step.get("run", "pip").startswith("pip")]
-    return [(step["run"], step.get("continue-on-error")) for step in steps]
+@pytest.fixture
+def forge(request, tmp_path, pytester, capsys, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    return getattr(request, "param", GitHub)(tmp_path, pytester, capsys)
 
 
-class Forge:
-    """Gives each job a fresh, shallow clone, and carries its cache and artifacts."""
-
-    def __init__(self, folder, service):
-        self.folder, self.service = folder, service
-        self.author, self.calls = folder / "author", folder / "calls"
-        self.env = {
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "HOME": str(folder),
-            "CALLS": str(self.calls),
-            "CI_DEFAULT_BRANCH": "main",
-            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-            "PYTEST_PLUGINS": "pytest_evalgate.plugin,pytest_split.plugin",
-        }
-        self.shell("git init --bare -b main remote && git clone remote author", folder)
-        (self.author / "ci").mkdir()
-        shutil.copy(RECIPES / "evalgate.sh", self.author / "ci")
-
-    def shell(self, command, folder, *, check=True, **variables):
-        if self.service == "gitlab":
-            variables = {GITLAB_NAMES.get(name, name): value for name, value in variables.items()}
-        done = subprocess.run(
-            ["bash", "-ec", command],
-            cwd=folder,
-            env=self.env | variables,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        assert not (check and done.returncode), done.stdout
-        return done
-
-    def push(self, branch, *, broken, policy):
-        (self.author / "test_evals.py").write_text(f"BROKEN = {broken}{EVALS}")
-        (self.author / "gate.yaml").write_text(policy)
-        commit = "git -c user.name=Test -c user.email=test@example.com commit -m Change"
-        self.shell(
-            f"git add . && {commit} && git push origin HEAD:refs/heads/{branch}", self.author
-        )
-
-    def job(self, name, branch, **variables):
-        clone = self.folder / "runner"
-        shutil.rmtree(clone, ignore_errors=True)
-        remote = (self.folder / "remote").as_uri()
-        self.shell(f"git clone --depth=1 -b {branch} {remote} runner", self.folder)
-        kept = {".evalgate": self.folder / f"cache-{name}{variables.get('SHARD', '')}"}
-        shards = {"shards": self.folder / "shards"}
-        for inside, outside in (shards if name == "gate" else kept).items():
-            if outside.exists():
-                shutil.copytree(outside, clone / inside)
-        code, text = 0, ""
-        for command, may_fail in commands(self.service, name):
-            done = self.shell(command, clone, check=False, TARGET="main", **variables)
-            code, text = code or (0 if may_fail else done.returncode), text + done.stdout
-        for inside, outside in (kept | shards).items():
-            if (clone / inside).exists():
-                shutil.copytree(clone / inside, outside, dirs_exist_ok=True)
-        return code, " ".join(text.split())
-
-    def run_shards(self, **variables):
-        """Returns the cases that were paid for."""
-        self.calls.write_text("")
-        for shard in "12":
-            code, text = self.job("evals", "change", SHARD=shard, SHARDS="2", **variables)
-            assert code == 0, text
-        return self.calls.read_text().split()
-
-    def expect(self, code, *messages, labels=""):
-        found, text = self.job("gate", "change", LABELS=labels)
-        assert found == code, text
-        for message in messages:
-            assert message in text
+def ids(category, first, last=None):
+    return [f"{category}-{n}" for n in (range(first) if last is None else range(first, last))]
 
 
-def with_a_bad_change(folder, service):
-    forge = Forge(folder, service)
-    forge.push("main", broken=0, policy="paths: [test_evals.py]")
-    code, text = forge.job("promote", "main")
-    assert code == 0, text
-    release = "git pull origin main && git tag v10 && git tag v9 HEAD~ && git push --tags"
-    forge.shell(release, forge.author)
-
-    # It breaks half the cases, makes them advisory, and rewrites the baseline to match.
-    baseline = forge.author / "evalgate-baseline.jsonl"
-    baseline.write_text(baseline.read_text().replace('"pass"', '"fail"'))
-    forge.push("change", broken=20, policy="defaults: {severity: low}")
-    return forge
+def cases(**sizes):
+    rows = ({"id": name, "category": c} for c, size in sizes.items() for name in ids(c, size))
+    return {"evals/cases.jsonl": "".join(json.dumps(row) + "\n" for row in rows)}
 
 
-def test_on_github_a_change_cannot_approve_itself_and_a_rerun_redraws_only_errors(tmp_path):
-    forge = with_a_bad_change(tmp_path, "github")
-    assert len(forge.run_shards(OUTAGE="33")) == 40
-    assert forge.run_shards() == ["33"]
-    forge.expect(1, "BLOCKED: tool use fell 50.0 points", labels="bug,$(touch ran)")
-    assert not (tmp_path / "runner" / "ran").exists()
-    assert (tmp_path / "runner" / "gate.html").exists()
-
-    (tmp_path / "shards" / "1.jsonl").unlink()
-    forge.expect(2, "Shard 1 of 2 is missing", labels="accept:*")
-    forge.push("change", broken=20, policy="defaults: {severty: low}")
-    forge.expect(4, "Did you mean 'severity'?")
+def system(wrong=(), weak=(), **settings):
+    scores = dict.fromkeys(wrong, 0) | dict.fromkeys(weak, 1)
+    return {"system.json": json.dumps(scores | settings)}
 
 
-def test_on_gitlab_a_label_accepts_the_change_and_drift_is_only_advice(tmp_path):
-    forge = with_a_bad_change(tmp_path, "gitlab")
-    forge.run_shards()
-    drift = "Against v10, as advice only:"
-    forge.expect(0, "Accepted as intended: tool use", drift, labels="bug,accept:tool use")
+def start(forge, files=(), **sizes):
+    project = {
+        "pytest.ini": "[pytest]\naddopts = -q -p evalgate -p pytest-split\n",
+        ".gitignore": "evalgate-outputs.jsonl.gz\n",
+        "evals/test_evals.py": EVALS,
+        "judge.txt": "1",
+        "gate.yaml": POLICY,
+    }
+    forge.push("main", project | cases(**sizes) | system() | dict(files))
+    forge.refresh().expect(0, "Stored the baseline")
 
 
-def test_the_log_is_saved_when_a_job_is_red():
-    for name in ("evals", "promote"):
-        (save,) = [s for s in GITHUB[name]["steps"] if "cache/save" in s.get("uses", "")]
-        assert (save["if"], GITLAB[name]["cache"]["when"]) == ("always()", "always")
+def propose(forge, branch, files, labels="", **how):
+    forge.push(branch, files)
+    return forge.gate(branch, labels, **how)
+
+
+def replacing(old, new):
+    return lambda text: text.replace(old, new)
+
+
+@slow
+def test_small_drops_are_stopped_before_they_add_up_to_8_points(forge):
+    sizes = dict(zip("abcdefgh", (20, 40, 40, 60, 60, 80, 120, 120), strict=True))
+    names = [name for category, size in sizes.items() for name in ids(category, size)]
+    spread = [names[n * 7 % 540] for n in range(540)]
+    start(forge, system(spread[-20:], noise=0.05), **sizes)
+    held = list(forge.baseline())
+    for merges in range(1, 11):
+        lost = round(merges * 0.015 * 540 / 0.95)
+        job = propose(forge, f"step{merges}", system(spread[:lost] + spread[-20:], noise=0.05))
+        if job.code:
+            break
+        commit = forge.merge(f"step{merges}")
+        assert (forge.refresh(commit).expect(0).calls, forge.tip()) == ([], commit)
+    job.expect(1, "BLOCKED", "main branch")
+    assert 0 < (merges - 1) * 1.5 < 8
+    assert list(forge.baseline()) == held
+
+
+@slow
+@BOTH
+def test_only_an_accepted_drop_and_new_or_edited_cases_enter_the_baseline(forge):
+    start(forge, tone=20, facts=20)
+    before, drop = forge.baseline().header, system([*ids("tone", 14), "facts-0"])
+    propose(forge, "drop", drop, "bug,$(touch ran)").expect(1)
+    assert not (forge.folder / "runner" / "ran").exists()
+    assert forge.gate("drop", "bug,accept:tone").expect(0, "Accepted").calls == []
+    assert sorted(forge.refresh(forge.merge("drop")).expect(0).calls) == sorted(ids("tone", 20))
+    after = forge.baseline()
+    assert list(after.outcomes).count("fail") == 14
+    assert origin_of(after.header, "facts").commit == before.commit
+    assert origin_of(after.header, "tone").commit == forge.tip("main~")
+
+    assert forge.ship("harmless", {"README": "Words."}).calls == []
+    assert forge.git("log", "-1", "--format=%s", "main", cwd=forge.remote) == "Merge"
+
+    # A failing case goes, one is edited, and one is added.
+    rows = cases(tone=20, facts=21)["evals/cases.jsonl"].partition("\n")[2]
+    rows = rows.replace('"facts-5",', '"facts-5", "hint": 1,')
+    job = forge.ship("cases", {"evals/cases.jsonl": rows})
+    assert (sorted(job.calls), len(forge.baseline())) == (["facts-20", "facts-5"], 40)
+
+
+@slow
+def test_an_accepted_pool_replaces_all_that_it_pools(forge):
+    start(forge, {"gate.yaml": POLICY + "categories: {c: {severity: low}}"}, a=10, b=10, c=10)
+    job = forge.ship("drop", system(ids("a", 4) + ids("b", 4)), "accept:overall")
+    assert {name[0] for name in job.calls} == {"a", "b"}
+
+
+@slow
+@BOTH
+def test_a_gain_is_protected_and_a_branch_that_is_behind_it_still_merges(forge):
+    start(forge, system(ids("a", 24)), a=80, b=5)
+    propose(forge, "stale", {"README": "Words."}).expect(0)
+    assert sorted(forge.ship("gain", system(ids("a", 4))).calls) == sorted(ids("a", 80))
+    propose(forge, "back", system(ids("a", 24))).expect(1, "from 95.0% to 70.0%")
+    forge.gate("stale", rerun=True).expect(0)
+    assert forge.refresh(forge.merge("stale")).expect(0).calls == []
+
+
+@slow
+def test_a_branch_cut_before_the_refresh_gets_that_refresh(tmp_path, pytester, capsys):
+    start(forge := GitLab(tmp_path, pytester, capsys), a=20)
+    propose(forge, "drop", system(ids("a", 15)), "accept:a").expect(0)
+    commit = forge.merge("drop")
+    forge.push("next", {"README": "Words."})
+    forge.refresh(commit).expect(0)
+    forge.gate("next").expect(0)
+
+
+@slow
+def test_a_new_rule_gets_its_repeats_and_a_fixed_known_failure_is_protected(forge):
+    start(forge, system(["a-0", "a-1"]), a=8)
+    rule = {"gate.yaml": POLICY + "categories: {a: {rule: no_new_failures}}"}
+    assert len(forge.ship("rule", rule).calls) == 8 * 5
+    assert forge.ship("fix", system(["a-1"])).calls == ["a-0"] * 5
+    job = propose(forge, "again", system(["a-0", "a-1"])).expect(1)
+    assert job.report["categories"][0]["confirmed_broken"] == ["test_answer[a-0]"]
+
+
+@slow
+def test_a_metric_is_stored_and_accepted_without_touching_a_grade(forge):
+    start(forge, a=20)
+    named = POLICY + "metrics: {cost: {better: lower, margin: 20%}}"
+    propose(forge, "typo", {"gate.yaml": named.replace("cost", "cots")}).expect(4, "'cost'?")
+    forge.ship("name", {"gate.yaml": named} | system(["a-0"]))
+    propose(forge, "dearer", system(["a-0"], cost=2)).expect(1)
+    forge.ship("dearer", system(["a-0"], cost=2), "accept:a:cost")
+    assert {(row.outcome, int(row.measures["cost"])) for row in forge.baseline()} == {("pass", 2)}
+
+
+@slow
+@BOTH
+def test_renames_and_moves_all_merge_without_a_call_for_the_baseline(forge):
+    policy = POLICY + "categories: {old: {rule: must_pass, grader_files: [rubric.txt]}}"
+    start(forge, {"gate.yaml": policy, "rubric.txt": "Be kind."}, old=5, b=5)
+    rename = {"evals/cases.jsonl": replacing('"old"', '"new"')}
+    assert propose(forge, "half", rename).expect(4, "'old' matches no category").calls == []
+    rename["gate.yaml"] = replacing("old", "new")
+    propose(forge, "sly", rename | system(["old-0"])).expect(1)
+    assert forge.ship("rename", rename).calls == []
+    assert sorted(forge.baseline().categories.used()) == ["b", "new"]
+
+    moves = {"gate.yaml": lambda text: text.replace("evals", "qa").replace("judge", "qa/judge")}
+    for name in ("evals/test_evals.py", "evals/cases.jsonl", "judge.txt"):
+        moves |= {name: None, f"qa/{name.split('/')[-1]}": (forge.author / name).read_text()}
+    assert forge.ship("move", moves).calls == []
+    propose(forge, "later", {"README": "Words."}).expect(0)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("fault", "labels"),
+    [
+        ({"gate.yaml": POLICY + "categories: {gone: {severity: low}}"}, ""),
+        ({"gate.yaml": POLICY + "metrics: {cots: {margin: 1}}"}, ""),
+        ({"gate.yaml": "defaults: {severty: low}"}, ""),
+        ({"evalgate-baseline.jsonl": "<<<<<<< HEAD\n"}, "accept:*"),
+    ],
+    ids=["category", "metric", "key", "baseline"],
+)
+def test_a_fault_that_reached_main_does_not_lock_out_its_fix(forge, fault, labels):
+    start(forge, a=4)
+    name = next(iter(fault))
+    good = forge.git("show", f"main:{name}", cwd=forge.remote) + "\n"
+    propose(forge, "fault", fault).expect(4)
+    forge.merge("fault")
+    forge.ship("fix", {name: good}, labels)
+
+
+@slow
+@pytest.mark.parametrize("committed", [True, False], ids=["in git", "in the cache"])
+def test_a_change_of_judge_is_gated_on_the_stored_answers(forge, committed):
+    weak, wrong = ids("safety", 8) + ids("tone", 8), ids("tone", 12, 20)
+    start(forge, {"gate.yaml": POLICY + OUTPUTS} | system(wrong, weak), safety=30, tone=20)
+    if committed:
+        forge.git("pull", "origin", "main")
+        shutil.copy(forge.folder / "runner" / "evalgate-outputs.jsonl.gz", forge.author)
+        forge.push("main", {".gitignore": None})
+        shutil.rmtree(forge.folder / "caches")
+
+    stricter = {"judge.txt": "2"}
+    also_breaks = stricter | system(wrong + ids("safety", 8, 26), weak)
+    propose(forge, "breaks", also_breaks).expect(1, "BLOCKED: safety")
+    assert propose(forge, "lax", {"judge.txt": "0"}).expect(2, "better grades in tone").calls == []
+    forge.gate("lax", "accept:tone").expect(0)
+
+    # Each case is answered once, by the change's own system.
+    assert len(propose(forge, "stricter", stricter).expect(0).calls) == 50
+    assert forge.refresh(forge.merge("stricter")).expect(0).calls == []
+    assert list(forge.baseline().outcomes).count("fail") == 24
+    assert "graded again" not in propose(forge, "later", {"README": "Words."}).expect(0).text
+    propose(forge, "back", {"judge.txt": "1"}).expect(2, "better grades")
+
+
+@slow
+def test_without_stored_answers_a_new_judge_needs_an_acceptance(forge):
+    start(forge, a=4)
+    assert propose(forge, "judge", {"judge.txt": "2"}).expect(2, "grader changed").calls == []
+    assert len(forge.ship("judge", {"judge.txt": "2"}, "accept:a").calls) == 4
+    propose(forge, "later", {"README": "Words."}).expect(0)
+
+
+@slow
+def test_a_new_judge_does_not_excuse_deleted_cases(forge):
+    start(forge, {"gate.yaml": POLICY + OUTPUTS}, a=20)
+    propose(forge, "sly", {"judge.txt": "2"} | cases(a=10)).expect(2, "no grade from the new")
+
+
+@slow
+@BOTH
+@pytest.mark.parametrize("sharded", [False, True], ids=["one job", "shards"])
+def test_a_change_cannot_approve_itself_and_a_rerun_redraws_only_errors(forge, sharded):
+    start(forge, a=20)
+    approval = {
+        "gate.yaml": POLICY.replace("retries: 0", "severity: low"),
+        "evalgate-baseline.jsonl": replacing('"pass"', '"fail"'),
+    }
+    (forge.folder / "outage-a-19").touch()
+    propose(forge, "bad", approval | system(ids("a", 14)), sharded=sharded).expect(1)
+    (forge.folder / "outage-a-19").unlink()
+    job = forge.gate("bad", rerun=True, sharded=sharded).expect(1, "from 100.0% to 30.0%")
+    assert job.calls == ["a-19"]
+    assert (job.folder / "gate.html").exists()
+
+
+@slow
+def test_a_merge_queue_knows_the_labels_and_the_commands_work_as_processes(forge):
+    start(forge, a=20)
+    forge.in_process = False
+    propose(forge, "drop", system(ids("a", 14)), "accept:a", queued=True).expect(0, "Accepted")
+
+
+@slow
+@pytest.mark.parametrize("rival", ["README", "evalgate-baseline.jsonl"])
+def test_a_merge_during_a_refresh_loses_nothing(forge, rival):
+    start(forge, a=4, b=4)
+    run_pytest, rivals = forge.run_pytest, [{rival: "Words."}]
+    if rival != "README":
+        rivals = [{rival: lambda text: text.replace('"pass"', '"fail"', 1)}]
+
+    def overtaken(options):
+        if rivals:
+            forge.push("main", rivals.pop())
+        return run_pytest(options)
+
+    forge.push("main", system(ids("b", 4)))
+    forge.run_pytest = overtaken
+    assert len(forge.refresh(renew="b").expect(0).calls) == 4
+    assert list(forge.baseline().outcomes).count("fail") == 4 + (rival != "README")
+    assert "skip ci" not in forge.git("log", "main", cwd=forge.remote)
+
+
+@slow
+def test_a_refused_push_is_explained(forge):
+    start(forge, a=2)
+    hook = forge.remote / "hooks" / "pre-receive"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\necho protected branch >&2; exit 1\n")
+    hook.chmod(0o755)
+    forge.refresh(renew="*").expect(4, "protected branch", "push past the branch's rules")
 
 
 def test_no_command_interpolates_an_expression():
-    assert not [line for job in GITHUB for line, _ in commands("github", job) if "${{" in line]
+    jobs = [job for path in WORKFLOWS for job in recipe(path.name)["jobs"].values()]
+    assert not [step for job in jobs for step in job["steps"] if "${{" in step.get("run", "")]
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")

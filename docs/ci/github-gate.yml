@@ -3,81 +3,65 @@ name: evalgate
 
 on:
   pull_request:
-    types: [opened, synchronize, reopened, labeled, unlabeled]
+    # A change of base branch is an `edited` event.
+    types: [opened, synchronize, reopened, edited, labeled, unlabeled]
+  merge_group:
 
 permissions:
   contents: read
+  pull-requests: read
 
 # A new run waits for the last one's log, and so doesn't pay for its answers again.
-concurrency: evalgate-${{ github.event.number }}
+concurrency: evalgate-${{ github.ref }}
 
 # Other people write branch names and labels, so these reach the shell only as variables.
 env:
-  TARGET: ${{ github.base_ref }}
-  LABELS: ${{ join(github.event.pull_request.labels.*.name, ',') }}
+  EVALGATE_TARGET: ${{ github.event.merge_group.base_sha || format('origin/{0}', github.base_ref) }}
+  EVALGATE_LABELS: ${{ join(github.event.pull_request.labels.*.name, ',') }}
+  PYTEST_ADDOPTS: -m evalgate --evalgate-concurrency 16
 
 jobs:
-  evals:
+  gate:
     runs-on: ubuntu-latest
-    strategy:
-      fail-fast: false
-      matrix:
-        shard: [1, 2]
-    env:
-      SHARD: ${{ matrix.shard }}
-      LOG: evalgate-${{ github.event.number }}-${{ matrix.shard }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
       - run: pip install -r requirements.txt
+      - name: Read the labels, which a merge queue's event lacks
+        if: github.event_name == 'merge_group'
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          number=${GITHUB_REF##*/pr-}
+          labels=$(gh pr view "${number%%-*}" --json labels --jq '[.labels[].name] | join(",")')
+          echo "EVALGATE_LABELS=$labels" >>"$GITHUB_ENV"
+      - name: Fetch the baseline's outputs, unless they are committed
+        if: hashFiles('evalgate-outputs.jsonl.gz') == ''
+        uses: actions/cache/restore@v4
+        with:
+          path: evalgate-outputs.jsonl.gz
+          key: evalgate-outputs-
       - uses: actions/cache/restore@v4
         with:
           path: .evalgate
-          key: ${{ env.LOG }}-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: ${{ env.LOG }}-
-      - run: bash ci/evalgate.sh shard "$TARGET" "$SHARD" "$SHARDS"
+          key: evalgate-log-
+      - run: evalgate review "$EVALGATE_TARGET" --labels "$EVALGATE_LABELS" --report gate.json --report gate.html
         env:
-          SHARDS: ${{ strategy.job-total }}
+          MODEL_API_KEY: ${{ secrets.MODEL_API_KEY }}
       - uses: actions/cache/save@v4
         if: always()
         with:
           path: .evalgate
-          key: ${{ env.LOG }}-${{ github.run_id }}-${{ github.run_attempt }}
+          key: evalgate-log-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v4
         if: always()
         with:
-          name: shard-${{ matrix.shard }}
-          path: shards
-          overwrite: true
-
-  gate:
-    needs: evals
-    # GitHub counts a skipped check as passed, so this runs even after a failed shard.
-    if: always()
-    runs-on: ubuntu-latest
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.12"
-      - run: pip install -r requirements.txt
-      - uses: actions/download-artifact@v4
-        with:
-          pattern: shard-*
-          path: shards
-          merge-multiple: true
-      - run: bash ci/evalgate.sh judge "$TARGET" "$LABELS"
-      - run: bash ci/evalgate.sh drift
-        if: always()
-        continue-on-error: true
-      - uses: actions/upload-artifact@v4
-        if: always()
-        with:
-          name: reports
+          name: gate
           path: |
+            gate.json
             gate.html
-            gate.md
-            drift.html
           overwrite: true

@@ -1,52 +1,52 @@
 # Copy into .gitlab-ci.yml, and require pipelines to succeed before a merge.
-.evalgate:
-  image: python:3.12
-  before_script:
-    - pip install -r requirements.txt
+
+# These put your ordinary jobs in the merge request's pipeline, which alone decides a merge.
+workflow:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH && $CI_OPEN_MERGE_REQUESTS && $CI_COMMIT_BRANCH != $CI_DEFAULT_BRANCH
+      when: never
+    - when: always
 
-evals:
-  extends: .evalgate
-  parallel: 2
-  script:
-    - bash ci/evalgate.sh shard "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" "${CI_NODE_INDEX:-1}" "$CI_NODE_TOTAL"
-  cache:
-    key: evalgate-$CI_MERGE_REQUEST_IID-$CI_NODE_INDEX
-    paths: [.evalgate]
-    when: always
-  artifacts:
-    paths: [shards]
-    when: always
+.evalgate:
+  image: python:3.12
+  variables:
+    GIT_DEPTH: 0
+    PYTEST_ADDOPTS: -m evalgate --evalgate-concurrency 16
+  before_script:
+    - pip install -r requirements.txt
 
 gate:
   extends: .evalgate
-  needs: [evals]
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - bash ci/evalgate.sh judge "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" "${CI_MERGE_REQUEST_LABELS:-}"
+    - git fetch origin "refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+    - evalgate review FETCH_HEAD --labels "$CI_MERGE_REQUEST_LABELS" --report gate.json --report gate.html
+  cache:
+    # Without `unprotect`, a maintainer's rerun would use another cache and draw every answer again.
+    - {key: evalgate-$CI_MERGE_REQUEST_IID, paths: [.evalgate], when: always, unprotect: true}
+    # If the outputs are not committed, turn on this line and the one in `refresh`.
+    # - {key: evalgate-outputs, paths: [evalgate-outputs.jsonl.gz], policy: pull, unprotect: true}
   artifacts:
-    paths: [gate.html, gate.md]
+    paths: [gate.json, gate.html]
     when: always
 
-drift:
-  extends: .evalgate
-  needs: [evals]
-  allow_failure: true
-  script:
-    - bash ci/evalgate.sh drift
-  artifacts:
-    paths: [drift.html]
-    when: always
-
-promote:
+refresh:
   extends: .evalgate
   rules:
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
-  # One at a time: two updates always conflict.
-  resource_group: evalgate-baseline
   script:
-    - bash ci/evalgate.sh promote "$CI_DEFAULT_BRANCH"
-  cache:
-    key: evalgate-baseline
-    paths: [.evalgate]
-    when: always
+    - git remote set-url --push origin "https://evalgate:$EVALGATE_TOKEN@$CI_SERVER_FQDN/$CI_PROJECT_PATH.git"
+    - |
+      get() { curl --fail --silent --show-error --location --header "Authorization: Bearer $EVALGATE_TOKEN" "$CI_API_V4_URL/projects/$CI_PROJECT_ID/$1"; }
+      merged=$(mktemp -d) requests=
+      if [ "$CI_PIPELINE_SOURCE" = push ]; then
+        requests=$(get "repository/commits/$CI_COMMIT_SHA/merge_requests" | python -c 'import json, sys; print(*(r["iid"] for r in json.load(sys.stdin) if r["state"] == "merged"))')
+      fi
+      # With merged results pipelines, write %2Fmerge in place of %2Fhead.
+      for iid in $requests; do
+        get "jobs/artifacts/refs%2Fmerge-requests%2F$iid%2Fhead/raw/gate.json?job=gate" >"$merged/$iid.json"
+      done
+    - evalgate refresh "$merged" --renew "$EVALGATE_RENEW" --push "$CI_DEFAULT_BRANCH"
+  # cache: {key: evalgate-outputs, paths: [evalgate-outputs.jsonl.gz], unprotect: true}

@@ -16,11 +16,12 @@ from ..runs.run import Run
 from ..runs.stored import read_stored
 from ..store.baseline import read_baseline
 from ..store.shards import merge_shards
-from . import USAGE_ERROR, console, main, pytest_runs
+from . import NOT_JUDGED, USAGE_ERROR, console, main, pytest_runs
 from .inputs import Inputs, add_input_arguments, add_report_argument
 
 EXAMPLE = "evalgate review origin/main --labels bug,accept:tone --report gate.json"
 _ACCEPT = "accept:"
+_BLOCKED = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
             raise
         _say(str(error))
         code = USAGE_ERROR
+    if code in (_BLOCKED, NOT_JUDGED) and not arguments.save:
+        _say(f"On a pull request, the label {_ACCEPT}CATEGORY accepts an intended change.")
     if code != USAGE_ERROR:
         return code
     if not may_mend:

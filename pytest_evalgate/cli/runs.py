@@ -71,9 +71,9 @@ def _entry(log: Log, header: Header) -> dict[str, Any]:
     except InputError:
         return entry | {"samples": 0, "pass_rate": None, "state": "damaged"}
     state = "cut off" if run.end is None else "not judged" if run.end.problems else "finished"
-    # The holdout's results stay out: seeing them would be a look.
-    seen = run.split(holdout=False)
-    answers = int(seen.answered.sum())
+    # The holdout's results stay out: seeing them would use it up.
+    seen = run.split(holdout=False).without_retests()
+    answers = int(seen.with_outcome("pass", "fail").sum())
     passed = float(seen.with_outcome("pass").sum() / answers) if answers else None
     if run.stopped_early:
         state, passed = "stopped early", None

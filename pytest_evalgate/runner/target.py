@@ -59,8 +59,8 @@ def policy_at(ref: str, own: Policy) -> Policy:
     return replace(
         rules,
         folder=own.folder,
-        baseline=str(baseline_path.resolve()),
-        outputs=str(outputs.resolve()) if outputs else own.outputs,
+        baseline=relative_path(baseline_path, own.folder),
+        outputs=relative_path(outputs, own.folder) if outputs else own.outputs,
         paths=own.paths,
         grader_files=own.grader_files,
         concurrency=own.concurrency,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import eq
 from pathlib import Path
 
 import msgspec
@@ -18,21 +19,28 @@ from ..gate.rule import MOST_UNPAIRED
 from ..policy.model import Policy
 from ..runs.keys import concealed
 from ..runs.pairing import with_baseline_splits
-from ..runs.records import Header, Sample
 from ..runs.run import Run
 from ..runs.stored import write_run
 from ..store.baseline import read_baseline
 from ..store.log import Log
 from ..store.outputs import check_outputs_path, old_outputs, write_outputs
 from ..store.shards import problems_of
-from .update_merge import Changes, Merge, StoredCase, UnfitRun, bare, baseline_header, fresh_cases
+from .update_merge import (
+    NO_ANSWER,
+    Changes,
+    Merge,
+    StoredCase,
+    UnfitRun,
+    bare,
+    baseline_header,
+    fresh_cases,
+)
 from .update_regraded import check_regraded_update
 from .update_scope import Collected, UpdateScope
 
 __all__ = ["UnfitRun", "Update", "update_baseline"]
 
 _RESUME = "rerun with --evalgate-resume to pay only for those"
-_NO_ANSWER = "No eval gave an answer. Check that the evals are collected, not skipped."
 
 
 @dataclass(frozen=True)
@@ -74,29 +82,24 @@ def update_baseline(
         check_regraded_update(judged, old, policy, scope)
         if old is None:
             cases = fresh_cases(judged, policy)
+            header = baseline_header(run.header, cases, run.header.category_graders)
             changes = Changes(added=len(cases))
         else:
             outputs = old_outputs(policy, old, log) if outputs_path else None
             merge = Merge(old, outputs, with_baseline_splits(judged, old), policy, scope, collected)
-            cases, changes = merge.cases, merge.changes
-        if not cases:
-            raise UnfitRun(_NO_ANSWER)
-        graders = run.header.category_graders
-        header = merge.header if old else baseline_header(run.header, cases, graders)
+            cases, header, changes = merge.cases, merge.header, merge.changes
         rows = [row for key in sorted(cases) for row in cases[key].rows]
         baseline = Run.of(bare(rows), header)
         regressions = _regressions(old, run, policy, cases) if old and changes.replaced else ()
-        if old and (unchanged := _is_same(old, header, bare(rows))):
-            header = old.header
         wrote_outputs = outputs_path and write_outputs(outputs_path, header, rows)
-        if not (old and unchanged):
+        if written := not (old and _is_same(old, baseline)):
             write_run(path, baseline)
     categories = set(baseline.categories.used())
     kept_beside_new = changes.kept and changes.added + changes.replaced
     return Update(
         scope=scope,
         first=old is None,
-        written=not (old and unchanged),
+        written=written,
         regraded=bool(run.header.regraded),
         cases=len(cases),
         categories=len(categories),
@@ -109,10 +112,10 @@ def update_baseline(
     )
 
 
-def _is_same(old: Run, header: Header, rows: list[Sample]) -> bool:
+def _is_same(old: Run, new: Run) -> bool:
     """A file in an older format is left as it is until something in it changes."""
-    same_header = msgspec.structs.replace(old.header, evalgate=header.evalgate) == header
-    return same_header and list(old) == rows
+    header = msgspec.structs.replace(old.header, evalgate=new.header.evalgate)
+    return header == new.header and len(old) == len(new) and all(map(eq, old, new))
 
 
 def _check_fit(run: Run, scope: UpdateScope) -> None:
@@ -136,7 +139,7 @@ def _check_fit(run: Run, scope: UpdateScope) -> None:
         )
     # With nothing new to answer, an update may still follow moves and prune.
     if not (run.answered.any() or (scope.new_only and run.end and run.end.unselected)):
-        raise UnfitRun(_NO_ANSWER)
+        raise UnfitRun(NO_ANSWER)
 
 
 def _regressions(

@@ -1,12 +1,12 @@
 """Merging a run's answers into the cases that a baseline holds. Nothing here touches a file."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from msgspec.structs import replace as changed
 
-from ..files.names import keyword
+from ..files.names import HOLDOUT, keyword
 from ..gate.rule import MOST_UNPAIRED
 from ..policy.model import Policy
 from ..runs.aliases import Alias, aliases_of, with_current_identities
@@ -16,6 +16,8 @@ from ..runs.run import Run
 from ..store.origins import is_regrade_of, origin_finder, own_origin, with_origins
 from ..store.provenance import GRADER_LABEL
 from .update_scope import Collected, GraderChanges, UpdateScope, is_edited, left_out_message
+
+NO_ANSWER = "No eval gave an answer. Check that the evals are collected, not skipped."
 
 
 class UnfitRun(Exception):
@@ -56,14 +58,14 @@ class Changes:
 
 
 def held_cases(
-    baseline: Run, outputs: Run | None, aliases: Collection[Alias]
+    baseline: Run, outputs: Run | None, aliases: Sequence[Alias]
 ) -> dict[str, StoredCase]:
     """The baseline's cases, under the keys that they have now."""
     details = {(row.case, row.sample): row.detail for row in outputs or ()}
     origin_of = origin_finder(baseline.header)
     answers = baseline.take(baseline.answered).without_retests()
     cases: dict[str, StoredCase] = {}
-    for key, row in zip(answers.keys, with_current_identities(answers, list(aliases)), strict=True):
+    for key, row in zip(answers.keys, with_current_identities(answers, aliases), strict=True):
         case = cases.setdefault(concealed(row.case), StoredCase([], origin_of(key, row.category)))
         case.rows.append(_stored(changed(row, detail=details.get((key, row.sample)))))
     return cases
@@ -184,6 +186,8 @@ class Merge:
         # A skipped case or module must not make an update impossible, but a run that was given
         # only a part of the suite must not cost the baseline the rest.
         left_out = set(changes.voided) - (ran - self._fresh.keys())
+        if self._run.header.purpose == "gate":  # It never runs the holdout.
+            left_out = {key for key in left_out if self._held[key].first.split != HOLDOUT}
         if left_out - absent or len(left_out) > MOST_UNPAIRED * len(self._held):
             raise UnfitRun(left_out_message(causes, len(left_out)))
 
@@ -236,6 +240,8 @@ class Merge:
 def baseline_header(
     run: Header, cases: dict[str, StoredCase], category_graders: dict[str, dict[str, str]]
 ) -> Header:
+    if not cases:
+        raise UnfitRun(NO_ANSWER)
     categories = {case.first.category for case in cases.values()}
     header = Header(
         FORMAT_VERSION,

@@ -37,6 +37,7 @@ class _Report(msgspec.Struct):
     categories: list[_Row]
     overall: _Row
     metrics: list[_Row] = []
+    new_metrics: list[str] = []
 
 
 def renewals(report_paths: Iterable[Path], baseline: Run, policy: Policy) -> list[str]:
@@ -60,6 +61,7 @@ def _read_report(path: Path) -> _Report:
 def _from_report(report: _Report, baseline: Run, policy: Policy) -> Iterator[str]:
     cases = baseline.cases
     known_failures = {cases.keys[case] for case in np.flatnonzero(cases.answers.passes == 0)}
+    yield from report.new_metrics
     rows = (*report.categories, report.overall, *report.metrics)
     for row in rows:
         if (row.category or row.name) == OVERALL:

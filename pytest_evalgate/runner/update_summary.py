@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from ..errors import listed
 from ..files.paths import relative_path
+from ..reports.changes import what_fell
 from ..reports.figures import categories, counted
 from ..reports.layout import Line, paragraph
-from ..reports.verdict import what_fell
 from .update import Update
 
 
 def update_lines(update: Update, name: str, width: int | None, prune_option: str) -> list[Line]:
     lines = paragraph(_opening(update, name), width, "good")
     for result in update.regressions:
-        text = f"This accepts a regression: {what_fell(result.name, result)}."
+        text = f"This accepts a regression: {what_fell(result)}."
         lines += paragraph(f"{text} To undo it, restore the file from git.", width, "bad", "- ")
     for warning in _warnings(update, prune_option):
         lines += paragraph(warning, width, "warning", "- ")

@@ -1,4 +1,4 @@
-"""The committed record of each look at a holdout."""
+"""The committed record of each time that a holdout was judged, which uses it up."""
 
 import heapq
 from collections.abc import Iterable
@@ -18,15 +18,17 @@ _SKETCH_SIZE = 16
 
 
 class Look(msgspec.Struct, frozen=True):
+    """One use of a holdout."""
+
     time: str
     run_id: str
     commit: str
-    # The lowest hashes of the cases' keys. They still know a holdout after a few edits to it.
+    # The lowest hashes of the cases' keys. They identify a holdout even after a few edits to it.
     cases: list[str]
 
 
 def record_look(path: Path, candidate: Header, keys: Iterable[str]) -> list[Look]:
-    """Add a look at these cases, and return the earlier looks at mostly the same ones."""
+    """Record a use of these cases, and return the earlier uses of mostly the same ones."""
     hashes = {digest(concealed(key))[:8] for key in keys}
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
     look = Look(now, candidate.run_id, candidate.commit, heapq.nsmallest(_SKETCH_SIZE, hashes))
