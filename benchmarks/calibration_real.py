@@ -115,10 +115,9 @@ def _stability(folder: Path) -> Iterator[Figure]:
 
 def _halves(table: Path, runs: int, random: Random) -> Iterator[Figure]:
     """One system against itself: each case's samples are shuffled and dealt to the two sides."""
-    cases = read_run(table).cases
+    cases = (run := read_run(table)).cases
     samples = int(cases.answers.counts.min())
-    first = np.zeros(len(cases), dtype=int)
-    passed = np.array([cases.answers.passed_at(first + turn) for turn in range(samples)]).T
+    passed = run.values("").in_order.reshape(-1, samples) == 1
     groups, clusters = cases.categories.groups().values(), cases.cluster_codes
     for cut in (samples // 2, samples - 1, 1):
         blocked = 0

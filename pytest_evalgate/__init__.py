@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from .errors import InputError
     from .gate.decide import decide
     from .gate.decision import Decision, Result
-    from .gate.rule import Status
     from .gate.scope import Scope
+    from .gate.status import Status
     from .importers.sources import read_run
     from .plugin.cases import cases
     from .policy.loading import load_policy
@@ -53,7 +53,7 @@ _MODULES = {
     "Sample": "runs.records",
     "Scope": "gate.scope",
     "Settings": "policy.model",
-    "Status": "gate.rule",
+    "Status": "gate.status",
     "cases": "plugin.cases",
     "decide": "gate.decide",
     "load_policy": "policy.loading",

@@ -9,7 +9,6 @@ from ..runs.aliases import aliases_of, with_current_identities
 from ..runs.records import Header
 from ..runs.run import Run
 from ..store.baseline import check_baseline
-from ..store.provenance import GRADER_LABEL
 from ..store.shards import problems_of
 from .comparable import pair_runs
 from .decision import Decision, LabelChange, Result
@@ -102,16 +101,6 @@ def check_policy(baseline: Run, policy: Policy, scope: Scope) -> None:
 
 def _incomparable(result: Result) -> Result:
     return replace(result, status=Status.INCOMPLETE, shortfall="grader")
-
-
-def changed_graders(baseline: Header, candidate: Header) -> tuple[str, ...]:
-    if baseline.purpose == "imported":  # a table doesn't say what graded it
-        return ()
-    before, after = baseline.grader_files, candidate.grader_files
-    changes = [name for name in sorted({*before, *after}) if before.get(name) != after.get(name)]
-    if baseline.labels.get(GRADER_LABEL) != candidate.labels.get(GRADER_LABEL):
-        changes.insert(0, f"the label `{GRADER_LABEL}`")
-    return tuple(changes)
 
 
 def _changed_labels(baseline: Header, candidate: Header) -> tuple[LabelChange, ...]:

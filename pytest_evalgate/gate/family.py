@@ -10,16 +10,11 @@ import numpy as np
 
 from ..policy.model import Policy, Settings
 from ..runs.pairing import Pairing
-from ..stats.arrays import Ints
 from .breaks import check_repeats, find_breaks
 from .comparable import incomparable_categories
-from .comparable import pair_runs as pair_runs
-from .comparable import with_errors_judged as with_errors_judged
 from .members import Measured, crashed_new_cases
-from .members import unpaired_cases as unpaired_cases
 from .metrics import PASS_FAIL, Measure, without_grade
-from .rule import NO_CASES as NO_CASES
-from .rule import Member, uncorrected
+from .rule import NO_CASES, Member, uncorrected
 from .scope import OVERALL, Scope
 
 TOTAL = "total"
@@ -71,14 +66,6 @@ class Family:
     @property
     def members(self) -> list[Member[Any]]:
         return [*self.categories, *([self.overall] if self.overall else []), *self.metrics]
-
-    @property
-    def cases(self) -> dict[str, Ints]:
-        """The baseline's cases in each category that is judged."""
-        return {m.name: m.cases for m in self.categories if m.name in self.judged}
-
-    def cases_of(self, member: Member[Any]) -> Ints:
-        return member.cases
 
     def _with_breaks(self, pairing: Pairing, policy: Policy, scope: Scope) -> "Family":
         """The retests' level depends on the size of the family, so they are weighed last."""

@@ -1,6 +1,5 @@
 """The pass/fail answers of many cases, in one run and in a pair of runs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -37,18 +36,6 @@ class Answers:
     def of_matrix(cls, passed: Bools) -> "Answers":
         """From a row for each case and a column for each sample."""
         return cls.of(passed.ravel(), np.full(len(passed), passed.shape[1]))
-
-    @classmethod
-    def pooled(cls, runs: Sequence["Answers"]) -> "Answers":
-        """Several runs of the same cases, as one run with all their samples in turn."""
-        owners, passed = [], []
-        for run in runs:
-            cases = np.repeat(np.arange(len(run)), run.counts)
-            turns = np.arange(len(cases)) - (np.cumsum(run.counts) - run.counts)[cases]
-            owners.append(cases)
-            passed.append(run.take(cases).passed_at(turns))
-        order = np.argsort(np.concatenate(owners), kind="stable")
-        return cls.of(np.concatenate(passed)[order], np.sum([run.counts for run in runs], axis=0))
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -93,10 +80,6 @@ class Answers:
         real = np.maximum(samples - self.assumed_failures, 0)
         passes: Ints = self.running[self.starts + real] - self.running[self.starts]
         return passes
-
-    def passed_at(self, turns: Ints) -> Bools:
-        """Whether each case passed its sample at that place, counted from 0."""
-        return self.among_first(turns + 1) > self.among_first(turns)
 
 
 @dataclass(frozen=True)
@@ -144,9 +127,6 @@ class Paired:
         return CheckComparison.of(self)
 
     def at_worst(self) -> "Paired":
-        return self.missing_as_failures()
-
-    def missing_as_failures(self) -> "Paired":
         candidate = self.candidate.with_failures(self.missing)
         return Paired.complete(self.baseline, candidate, self.clusters)
 
