@@ -8,6 +8,7 @@ from ..policy.model import Policy
 from ..runs.aliases import aliases_of, with_current_identities
 from ..runs.columns import Coded
 from ..runs.pairing import Pairing, match_keys, pair, with_baseline_splits
+from ..runs.records import Detail, Outcome
 from ..runs.run import Run
 from ..store.graders import changed_graders
 from .metrics import check_measures
@@ -38,20 +39,28 @@ def incomparable_categories(pairing: Pairing) -> dict[str, tuple[str, ...]]:
 
 
 def with_errors_judged(run: Run, policy: Policy) -> Run:
-    """Errors that the policy counts as wrong answers become failures."""
-    errors = np.flatnonzero(run.with_outcome("error"))
-    wrong = []
-    for category, at in run.categories.take(errors).groups().items():
+    """The policy may count some errors as wrong answers, and some failures as errors."""
+    if run.header.purpose == "imported":  # The plugin applies `error_messages` as a test runs.
+        run = _recounted(run, policy, "fail", "error")
+    return _recounted(run, policy, "error", "fail")
+
+
+def _recounted(run: Run, policy: Policy, was: Outcome, becomes: Outcome) -> Run:
+    rows, changed = np.flatnonzero(run.with_outcome(was)), []
+    for category, at in run.categories.take(rows).groups().items():
         settings = policy.settings(category)
-        for row in errors[at].tolist() if settings.errors != "missing" else ():
-            detail = run.details[row]
-            if settings.counts_as_wrong(detail.error_types if detail else ()):
-                wrong.append(row)
-    if not wrong:
+        asked = settings.error_messages if was == "fail" else settings.errors != "missing"
+        for row in rows[at].tolist() if asked else ():
+            detail = run.details[row] or Detail()
+            if was == "fail" and settings.means_error(detail.message):
+                changed.append(row)
+            if was == "error" and settings.counts_as_wrong(detail.error_types):
+                changed.append(row)
+    if not changed:
         return run
     codes = run.outcomes.codes.copy()
-    codes[wrong] = len(run.outcomes.values)
-    return replace(run, outcomes=Coded([*run.outcomes.values, "fail"], codes).mapped(str))
+    codes[changed] = len(run.outcomes.values)
+    return replace(run, outcomes=Coded([*run.outcomes.values, becomes], codes).mapped(str))
 
 
 def _with_new_names(

@@ -83,6 +83,9 @@ class Settings:
     def counts_as_wrong(self, error_types: tuple[str, ...]) -> bool:
         return self.errors == "fail" or not set(error_types).isdisjoint(self.wrong_answer_types)
 
+    def means_error(self, failure_message: str) -> bool:
+        return any(text.casefold() in failure_message.casefold() for text in self.error_messages)
+
     def changed(self, changes: dict[str, Any]) -> "Settings":
         """Metrics are merged key by key, so that a category can change just one's margin."""
         metrics = {metric.name: metric for metric in self.metrics}

@@ -4,6 +4,7 @@ import pytest
 from support import outcomes, policy_of, run_of
 
 from pytest_evalgate import Run, Sample, decide
+from pytest_evalgate.runs.records import Detail
 
 
 def in_categories(*groups):
@@ -103,3 +104,14 @@ def test_a_new_eval_that_mostly_crashes_is_not_judged(category, new, code):
     added = [Sample(f"test_new[{n}]", category, outcome) for n, outcome in enumerate(new)]
     policy = policy_of("categories: {advisory: {severity: low}}")
     assert decide(Run.of(old[:50]), Run.of(old + added), policy).exit_code == code
+
+
+@pytest.mark.parametrize(
+    ("settings", "code"),
+    [("", 1), ("error_messages: [rate limit]", 2), ("error_messages: rate limit, errors: fail", 1)],
+)
+def test_a_policy_can_name_the_imported_failures_that_are_errors(settings, code):
+    outage = Detail(message="Rate limit reached")
+    after = Run.of(Sample(f"t[{n}]", "a", "fail", detail=outage) for n in range(20))
+    before, policy = in_categories(("a", ["pass"] * 20)), policy_of(f"defaults: {{{settings}}}")
+    assert decide(before, after, policy).exit_code == code
