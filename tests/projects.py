@@ -1,13 +1,16 @@
 """A pytest project whose model is scripted from outside it, as a real model would be."""
 
+import io
 import json
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from textwrap import dedent
 from unittest.mock import patch
 
 import pytest
 
+from pytest_evalgate.cli import main
 from pytest_evalgate.runs.stored import read_stored
 from pytest_evalgate.sampling import retries
 
@@ -157,8 +160,14 @@ class Project:
         report = self.outside / "report.json"
         report.unlink(missing_ok=True)
         extra = ["--report", report] if arguments[0] == "compare" else []
-        command = [sys.executable, "-m", "pytest_evalgate", *arguments, *extra]
-        return Outcome(self.pytester.run(*command), report)
+        if arguments[0] in ("review", "refresh"):  # They start pytest, which prints by itself.
+            command = [sys.executable, "-m", "pytest_evalgate", *arguments]
+            return Outcome(self.pytester.run(*command), report)
+        out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+        with redirect_stdout(out), redirect_stderr(err):
+            code = main([str(argument) for argument in (*arguments, *extra)])
+        printed = (stream.buffer.getvalue().decode().splitlines() for stream in (out, err))
+        return Outcome(pytest.RunResult(code, *printed, duration=0), report)
 
     def stored(self, name=None):
         return list(read_stored(Path(self.path / name) if name else self.baseline))

@@ -3,13 +3,14 @@
 import shutil
 import sys
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from ..errors import InputError
 from ..files.secrets import masked
 from ..reports.layout import MARKUP, Line, encodable
+from ..runner.conclusion import Ending, conclude
 from ..runner.coordinator import Coordinator
 from ..runner.job import Job
 from ..runner.messages import Case, Link
@@ -22,9 +23,6 @@ from .observation import STATUS, STATUSES
 from .options import invalidate_outputs, options_of
 from .repeats import case_nodeid
 from .uncollected import UNKNOWN, uncollected_files
-
-if TYPE_CHECKING:
-    from ..runner.conclusion import Ending
 
 
 def usage_error(error: InputError) -> pytest.UsageError:
@@ -40,9 +38,8 @@ def start_controller(config: pytest.Config) -> Link:
         coordinator = Coordinator(job, settings_of(config))
     except InputError as error:
         raise usage_error(error) from None
-    if (job.options.early_stop or job.concurrency > 1) and config.getoption(
-        "maxschedchunk", 0
-    ) is None:
+    runs_ahead = job.options.early_stop or job.concurrency > 1
+    if runs_ahead and config.getoption("maxschedchunk", 0) is None:
         # By default xdist hands out long stretches, which would leave one worker far ahead.
         config.option.maxschedchunk = 1
     if job.paths:
@@ -56,7 +53,7 @@ class Controller:
         self.config = config
         self.coordinator = coordinator
         self.problems: list[str] = []
-        self.own_failures = 0  # that pytest counts, but that are no failed ordinary test
+        self.own_failures = 0  # the failures that pytest counts but that are not ordinary tests
         self.ending: Ending | None = None
         self.posting = False
 
@@ -66,19 +63,19 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_xdist_node_collection_finished(self) -> None:
-        self._raise_trouble()
+        self._raise_kept_error()
 
     def pytest_collection_finish(self) -> None:
-        self._raise_trouble()
+        self._raise_kept_error()
 
     def pytest_runtest_logfinish(self) -> None:
-        self._raise_trouble()
+        self._raise_kept_error()
 
     @property
     def _cases(self) -> list[Case]:
         return self.coordinator.plan.cases if self.coordinator.plan else []
 
-    def _raise_trouble(self) -> None:
+    def _raise_kept_error(self) -> None:
         if self.coordinator.crash:
             raise self.coordinator.crash
         if self.coordinator.refusal:
@@ -116,7 +113,8 @@ class Controller:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         if session.exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
-            self.coordinator.finish(["pytest stopped on an error of its own, or of its usage."], [])
+            problem = "pytest stopped on an error of its own, or of its usage."
+            self.coordinator.finish([problem], [UNKNOWN])
             return (yield)
         self.ending = ending = self._conclude(max(0, session.testsfailed - self.own_failures))
         self.config.stash[GATE_EXIT_CODE] = ending.exit_code
@@ -132,9 +130,7 @@ class Controller:
             broken = [case.nodeid for case in self._cases if case.key in ending.broken]
             synthetic_reports.remember_failures(self.config, broken)
 
-    def _conclude(self, failed_tests: int) -> "Ending":
-        from ..runner.conclusion import conclude
-
+    def _conclude(self, failed_tests: int) -> Ending:
         run = self.coordinator.finish(self.problems, self._uncollected())
         return conclude(self.coordinator, run, failed_tests, self._width())
 

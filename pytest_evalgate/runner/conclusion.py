@@ -100,9 +100,17 @@ def _judged(coordinator: Coordinator, run: Run, failed_tests: int, width: int | 
         decision.exit_code,
         decision_lines(decision, width, verbose=job.options.verbose),
         _entries(decision),
-        {case.key for result in decision.gated for case in result.broken_cases},
+        _failing_keys(decision),
         commands,
     )
+
+
+def _failing_keys(decision: Decision) -> set[str]:
+    """The cases that `pytest --lf` should rerun."""
+    checks = (result for result in decision.gated if result.measure.kind == "check")
+    broken = [case for result in checks for case in result.broken_cases]
+    new = [case for group in decision.new_cases for case in group.failures]
+    return {case.key for case in broken + new}
 
 
 def _entries(decision: Decision) -> list[Entry]:

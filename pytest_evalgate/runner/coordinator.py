@@ -84,6 +84,8 @@ class Coordinator:
         with self._lock:
             plan, progress = self.plan, self.progress
             problems = [*problems, *(plan.problems if plan else ())]
+            if error := self.refusal or self.crash:
+                problems.append(f"The gate could not go on: {error}")
             problems += progress.close() if progress else ()
             if not self.job.options.runs_tests:
                 problems.append("No eval ran, as the options only collect or set up tests.")

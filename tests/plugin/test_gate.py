@@ -6,7 +6,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from projects import XDIST, ids
+from projects import WAYS, XDIST, ids
 
 
 def test_without_an_option_evals_are_ordinary_tests(project):
@@ -66,7 +66,7 @@ def test_an_ordinary_failure_fails_the_run_and_stops_x(project):
     assert project.calls == []
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", WAYS[:2])
 @pytest.mark.parametrize(
     ("script", "code", "failures", "errors"),
     [
@@ -87,6 +87,7 @@ def test_junit_has_a_result_for_each_category_and_agrees_with_the_exit_code(
     assert int(suite.get("tests")) == len(suite.findall("testcase")) == 27
 
 
+@pytest.mark.slow
 def test_xdist_gives_the_serial_report_and_baseline(project):
     project.suite(a=25, b=25)
     project.script(fail=ids("b", 3))
@@ -106,7 +107,7 @@ def test_xdist_gives_the_serial_report_and_baseline(project):
     assert section(parallel) == section(serial) != ""
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", WAYS[:2])
 def test_the_policys_paths_are_collected_when_none_is_given(project, workers):
     project.write("gate.yaml", "paths: [evals]")
     project.write("evals/test_e.py", "import pytest\n@pytest.mark.evalgate\ndef test_e(): pass")
@@ -124,7 +125,7 @@ def test_the_policy_and_baseline_can_be_elsewhere(project):
     project.gate("--evalgate-baseline=ci/b.jsonl").expect(0, "main fell from 100.0% to 70.0%")
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", WAYS[:2])
 def test_a_policy_typo_is_refused_before_the_first_case(project, workers):
     project.with_baseline(injection=5)
     project.write("gate.yaml", "categories:\n  injecton: {severity: low}")
@@ -190,7 +191,7 @@ def test_recorded_numbers_are_compared_while_the_baselines_run_is_in_the_log(pro
     assert project.gate().category()["recorded"] == []
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", WAYS[:2])
 def test_any_value_can_be_recorded(project, workers):
     project.write(
         "test_values.py",
@@ -245,6 +246,7 @@ def _modules_seen_by_a_test(project, *arguments):
     return set(json.loads((project.outside / "modules.json").read_text()))
 
 
+@pytest.mark.slow
 def test_an_idle_plugin_imports_only_its_options(project):
     modules = _modules_seen_by_a_test(project)
     ours = {name for name in modules if name.startswith("pytest_evalgate")}
@@ -252,12 +254,14 @@ def test_an_idle_plugin_imports_only_its_options(project):
     assert not modules & {"numpy", "yaml", "msgspec"}
 
 
+@pytest.mark.slow
 def test_workers_import_nothing_heavy(project):
     in_worker = _modules_seen_by_a_test(project, "--evalgate-update", *XDIST)
     assert not in_worker & {"numpy", "scipy", "yaml", "msgspec", "jinja2"}
     assert "jinja2" not in _modules_seen_by_a_test(project, "--evalgate")
 
 
+@pytest.mark.slow
 def test_a_decision_never_imports_scipy_stats(project):
     project.with_baseline(main=3)
     code = "import sys, pytest; pytest.main(['--evalgate']); print('end', sorted(sys.modules))"

@@ -1,7 +1,7 @@
 """A green run means that the evals ran and were judged."""
 
 import pytest
-from projects import EVALS, XDIST, ids
+from projects import EVALS, WAYS, XDIST, ids
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def suite(project):
         (["--collect-only"], "No eval ran"),
         (["--setup-only"], "No eval ran"),
         (["--setup-plan"], "No eval ran"),
-        (["-k", "nothing", *XDIST], "No eval gave an answer"),
+        pytest.param(["-k", "nothing", *XDIST], "No eval gave an answer", marks=pytest.mark.slow),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )
@@ -44,20 +44,21 @@ def test_a_suite_that_lost_its_cases_exits_2(suite, name, text):
     suite.gate().expect(2, "NOT JUDGED", "40 samples missing")
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", WAYS[:2])
 @pytest.mark.parametrize("step", ["exit", "interrupt"])
 def test_a_run_that_is_stopped_at_its_last_case_exits_2(suite, step, workers):
     suite.script({"other-019": step})
     suite.gate(*workers).expect(2, "NOT JUDGED", "--evalgate-resume")
 
 
+@pytest.mark.slow
 def test_a_crashed_worker_exits_2(suite):
     suite.script(crash=["main-003"])
     suite.gate(*XDIST).expect(2, "A worker crashed")
 
 
 @pytest.mark.parametrize(
-    "arguments", [(), XDIST, ("-x",), ("--continue-on-collection-errors",)], ids=str
+    "arguments", [*WAYS[:2], ["-x"], ["--continue-on-collection-errors"]], ids=str
 )
 def test_a_collection_error_exits_2(suite, arguments):
     suite.write("test_broken.py", "import absent_module")

@@ -1,8 +1,8 @@
 import pytest
-from projects import XDIST, ids
+from projects import WAYS, ids
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", WAYS)
 def test_repeats_follow_the_policy_and_are_averaged_by_case(project, workers):
     project.write("gate.yaml", "categories:\n  main: {repeats: 2, baseline_repeats: 4}")
     project.suite(main=10, other=1)

@@ -21,7 +21,7 @@ MISHAPS = {
 
 @pytest.fixture
 def passed(project):
-    project.with_baseline(main=12).run(*OUTPUTS).expect(0)
+    project.with_baseline(main=3).run(*OUTPUTS).expect(0)
     assert compare("run.jsonl") == compare("latest") == 0
     return project
 
