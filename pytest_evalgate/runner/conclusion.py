@@ -77,7 +77,7 @@ def _refused(text: str, width: int | None, exit_code: int = NOT_JUDGED) -> Endin
 
 
 def _judged(coordinator: Coordinator, run: Run, failed_tests: int, width: int | None) -> Ending:
-    job = coordinator.job
+    job, plan = coordinator.job, coordinator.plan
     assert job.baseline is not None
     try:
         decision, commands = publish_verdict(
@@ -89,11 +89,12 @@ def _judged(coordinator: Coordinator, run: Run, failed_tests: int, width: int | 
             reports=job.reports,
             show_outputs=job.options.show_outputs,
             failed_tests=failed_tests,
+            grader_changes=plan.grader_changes if plan else (),
         )
     except InputError as error:  # such as a metric in the policy that no eval recorded
         kept = " The answers are in the log: `evalgate compare` can judge them as `latest`."
         return _refused(f"NOT JUDGED: {error}{kept * bool(len(run))}", width, BAD_INPUT)
-    if coordinator.plan and coordinator.plan.problems:  # A table of missing cases would mislead.
+    if plan and plan.problems:  # A table of missing cases would mislead.
         ending = _refused(" ".join(["NOT JUDGED:", *decision.problems]), width)
         return replace(ending, ci_commands=commands)
     return Ending(

@@ -1,5 +1,7 @@
 """Which samples a run is to take, worked out from the job and the collected cases."""
 
+from itertools import chain
+
 from ..errors import InputError
 from ..files import limits
 from ..files.names import HOLDOUT
@@ -11,7 +13,7 @@ from ..runs.run import Run
 from ..store.graders import with_graders
 from .job import Job
 from .messages import Case, Manifest, Slot
-from .preflight import check_categories, grader_problems
+from .preflight import check_categories, grader_problem, unaccepted_grader_changes
 from .regrading import Regrading
 from .update_regraded import regrading_problems
 from .update_scope import cases_to_answer
@@ -40,13 +42,16 @@ class Plan:
         self.regrading = None if stored is None else Regrading(stored)
         self.slots: list[Slot] = []
         self.problems: list[str] = []  # why it would be no use to take any sample
+        self.grader_changes: tuple[str, ...] = ()
         self._repeats: dict[str, int] = {}
         self._places = {case.key: index for index, case in enumerate(self.cases)}
 
         if not manifest["collection_failed"]:
             check_categories(job, self.categories, known)
         if job.gates and self.baseline:
-            self.problems = grader_problems(job, self.baseline, self.header, self.cases)
+            if changed := unaccepted_grader_changes(job, self.baseline, self.header, self.cases):
+                self.grader_changes = tuple(dict.fromkeys(chain(*changed.values())))
+                self.problems.append(grader_problem(job, changed, self.grader_changes))
             self.problems += regrading_problems(self.baseline, job.policy, job.scope, self.aliases)
         if self.baseline and job.will_be_judged and not self.problems:
             check_policy(self.baseline, job.policy, job.scope)

@@ -1,6 +1,6 @@
 """What can be found wrong once the cases are collected, before any of them is paid for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..errors import InputError, listed, quoted
 from ..files.names import HOLDOUT, lookalikes
@@ -31,8 +31,10 @@ def check_categories(job: Job, collected: set[str], known: set[str]) -> None:
         job.policy.check_categories(known)
 
 
-def grader_problems(job: Job, baseline: Run, header: Header, cases: Sequence[Case]) -> list[str]:
-    """Grades from another grader don't compare, so a gate would pay for answers it can't judge."""
+def unaccepted_grader_changes(
+    job: Job, baseline: Run, header: Header, cases: Sequence[Case]
+) -> dict[str, tuple[str, ...]]:
+    """What changed, for each category whose new grades wouldn't compare with the baseline's."""
     judged = baseline.split(holdout=job.scope.holdout).cases
     was_in = dict(zip(judged.keys, judged.categories, strict=True))
     places = {
@@ -42,14 +44,14 @@ def grader_problems(job: Job, baseline: Run, header: Header, cases: Sequence[Cas
         if (case.split == HOLDOUT) == job.scope.holdout
     }
     now_in = dict(sorted(places))
-    changed = {
+    return {
         category: changes
         for category, changes in changed_graders(baseline.header, header, places).items()
         if job.scope.judges(category) and not job.scope.accepts(category, now_in[category])
     }
-    if not changed:
-        return []
-    causes = dict.fromkeys(change for changes in changed.values() for change in changes)
+
+
+def grader_problem(job: Job, categories: Iterable[str], causes: Iterable[str]) -> str:
     outputs = job.own_policy.outputs_path
     regrade = (
         "Have the new grader grade the baseline's stored answers, with `pytest --evalgate-update "
@@ -59,8 +61,8 @@ def grader_problems(job: Job, baseline: Run, header: Header, cases: Sequence[Cas
         else "Store a new baseline with `pytest --evalgate-update`, from the system as it was "
         "and with the new grader. "
     )
-    return [
+    return (
         f"No eval was run, because the grader changed ({listed(causes)}), and the baseline's "
-        f"grades for {listed(changed)} can't be compared with new ones. {regrade}"
+        f"grades for {listed(categories)} can't be compared with new ones. {regrade}"
         "To ship without that comparison, name each with --evalgate-accept."
-    ]
+    )

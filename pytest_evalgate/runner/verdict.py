@@ -36,9 +36,11 @@ def publish_verdict(
     reports: Sequence[Path],
     show_outputs: bool,
     failed_tests: int = 0,
+    grader_changes: tuple[str, ...] = (),
 ) -> Verdict:
     """Decide, note any use of the holdout, and write the reports.
 
+    `grader_changes` are those that kept a run from starting, which its samples can't show.
     A ledger or report that can't be written becomes a problem of the run, which then can't pass.
     """
     refuse_own_answers(baseline.header, candidate.header)
@@ -47,7 +49,12 @@ def publish_verdict(
     problems = decision.problems + regrading_problems(
         baseline, policy, scope, aliases_of(candidate)
     )
-    decision = replace(decision, failed_tests=failed_tests, problems=tuple(dict.fromkeys(problems)))
+    decision = replace(
+        decision,
+        failed_tests=failed_tests,
+        grader_changes=grader_changes or decision.grader_changes,
+        problems=tuple(dict.fromkeys(problems)),
+    )
     try:
         decision = _with_holdout_use_recorded(decision, baseline)
         return Verdict(decision, publish(decision, reports, outputs=show_outputs))

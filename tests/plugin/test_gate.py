@@ -102,7 +102,8 @@ def test_xdist_gives_the_serial_report_and_baseline(project):
     assert parallel.report | {"candidate": None} == serial.report | {"candidate": None}
 
     def section(outcome):
-        return outcome.raw.partition("= evalgate =")[2].rpartition("\n=")[0]
+        text = outcome.raw.partition("= evalgate =")[2].rpartition("\n=")[0]
+        return text.replace(outcome.report["candidate"]["run_id"], "")
 
     assert section(parallel) == section(serial) != ""
 

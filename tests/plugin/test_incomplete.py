@@ -129,7 +129,7 @@ def test_a_changed_grader_file_exits_2_but_new_line_ends_do_not(project):
     project.gate().expect(0)
     rubric.write_text("be kind\n")
     project.gate().expect(2, "the grader changed (judge/rubric.txt)")
-    project.update("-k", "000").expect(2, "4 cases would keep the old one's grades")
+    project.update("-k", "000").expect(4, "4 cases would keep the old one's grades")
     project.update().expect(0)
     project.gate().expect(0)
     rubric.unlink()

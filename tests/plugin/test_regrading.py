@@ -62,6 +62,7 @@ def test_a_changed_grader_stops_the_gate_before_its_first_call(suite, way):
     suite.write("judge.txt", "right")
     outcome = suite.gate(*way).expect(2, "grader changed (judge.txt)", f"regrade {OUTPUTS}")
     assert (suite.calls, outcome.report["verdict"]) == ([], "incomplete")
+    assert outcome.report["changed_grader"] == ["judge.txt"]
 
 
 def test_the_ways_on_from_a_changed_grader_work(suite):
@@ -145,7 +146,13 @@ def test_async_samples_in_flight_together_keep_their_own_answers(project):
             assert await asyncio.gather(*calls) == [[n, 0], [n, 1]]
         """,
     )
-    together = ("-p", "asyncio", "--evalgate-concurrency=10")
+    together = (
+        "-p",
+        "asyncio",
+        "-o",
+        "asyncio_default_fixture_loop_scope=function",
+        "--evalgate-concurrency=10",
+    )
     project.run("--evalgate-save=old.jsonl", *together).expect(0)
     project.run("--evalgate-regrade=old.jsonl", "--evalgate-save=new.jsonl", *together).expect(0)
     assert [row.outcome for row in project.stored("new.jsonl")] == ["pass"] * 20

@@ -1,5 +1,5 @@
 import pytest
-from projects import WAYS, ids
+from projects import EVALS, WAYS, ids
 
 
 @pytest.mark.parametrize("workers", WAYS)
@@ -40,7 +40,9 @@ def test_each_sample_gets_its_own_parameters_and_shares_module_fixtures(project)
 
 
 def test_repeats_that_all_give_the_same_output_look_cached(project):
-    project.with_baseline(main=5).gate("--evalgate-repeat=2").expect(0, "gave the same output")
+    project.with_baseline(main=5)
+    project.write("test_evals.py", EVALS.replace("output=output", "output=output + case['id']"))
+    project.gate("--evalgate-repeat=2").expect(0, "gave the same output")
     project.script({"main-000": ["pass", "fail"]})
     assert "gave the same output" not in project.gate("--evalgate-repeat=2").text
 
