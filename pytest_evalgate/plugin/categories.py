@@ -20,12 +20,12 @@ _OPTIONS = ("--collect-only", "-qq", "--color=no", "--assert=plain")
 _CAUSE = re.compile(r"^(?:E|ERROR:|.*: error:) +(.+)", re.MULTILINE)
 
 
-class Survey(NamedTuple):
+class Categories(NamedTuple):
     root: Path  # pytest's rootdir
     sizes: dict[str, int]  # each category's cases, outside the holdout
 
 
-class _Surveyor:
+class _Collector:
     root = Path()
     items: Sequence[pytest.Item] = ()
 
@@ -36,26 +36,29 @@ class _Surveyor:
         for name in vars(config.option):
             if name.startswith("evalgate"):
                 setattr(config.option, name, None)
-        config.pluginmanager.register(Parametrization(config))
+        config.pluginmanager.register(Parametrization())
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.items = session.items
 
 
-def survey(paths: Sequence[str]) -> Survey:
-    surveyor, output = _Surveyor(), io.StringIO()
+def list_categories(paths: Sequence[str]) -> Categories:
+    collector, output = _Collector(), io.StringIO()
     with redirect_stdout(output), redirect_stderr(output):
-        code = pytest.main([*_OPTIONS, *paths], plugins=[surveyor])
+        code = pytest.main([*_OPTIONS, *paths], plugins=[collector])
     if code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
         cause = "".join(f" ({found[:300]})" for found in _CAUSE.findall(output.getvalue())[-1:])
         raise InputError(
             f"pytest could not collect the suite{cause}. See why with `pytest --collect-only`."
         )
-    cases = (found.case for found in find_evals(surveyor.items))
+    cases = (found.case for found in find_evals(collector.items))
     sizes = Counter(case.category for case in cases if case.split != HOLDOUT and not case.step)
     if not sizes:
         raise InputError(
             "pytest found no eval. Mark a test with @pytest.mark.evalgate(category=...), or name "
             "the evals' folder or a file of results, as in: evalgate init evals/"
         )
-    return Survey(surveyor.root, dict(sorted(sizes.items())))
+    return Categories(collector.root, dict(sorted(sizes.items())))
+
+
+survey = list_categories

@@ -12,7 +12,7 @@ import pytest
 
 from ..runner.messages import Link, Topic
 from ..store.environment import lasting_variables
-from ..store.file_watch import FileWatch, unwatched
+from ..store.file_watch import FileUse, FileWatch, unwatched
 
 # These options choose which tests run, where, and how that is shown. Any other may change the
 # system under test. They are named by their attribute of `config.option`.
@@ -70,26 +70,39 @@ def settings_of(config: pytest.Config) -> dict[str, str]:
 
 def reporting(config: pytest.Config, link: Link) -> Link:
     """A link that reports the files which the run has used before it reports any answer."""
-    files, one_at_a_time = watch(config).files, threading.RLock()
+    files = watch(config).files
     files.named.update(_as_paths(config, _options(config).values()))
+    reporter = _FileReporter(files, link)
+    config.pluginmanager.register(reporter)
+    return reporter.send
 
-    def report_files() -> None:
-        with one_at_a_time:
-            if uses := files.news():
-                link("files", uses)
 
-    def report_written_file() -> None:
-        with suppress(pytest.exit.Exception):  # the user's own write must go ahead
-            report_files()
+class _FileReporter:
+    def __init__(self, files: FileWatch, link: Link) -> None:
+        self._files, self._link = files, link
+        self._one_at_a_time = threading.Lock()
+        files.on_urgent = self._report_now
 
-    def send(topic: Topic, content: Any) -> Any:
+    def send(self, topic: Topic, content: Any) -> Any:
         with unwatched():
             if topic == "record":
-                report_files()
-            return link(topic, content)
+                self._report_news()
+            return self._link(topic, content)
 
-    files.on_write = report_written_file
-    return send
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> None:
+        # xdist's controller records no answer, but it may have set up the system under test.
+        with unwatched():
+            self._report_news()
+
+    def _report_news(self) -> None:
+        with self._one_at_a_time:
+            if uses := self._files.news():
+                self._link("files", uses)
+
+    def _report_now(self, use: FileUse) -> None:
+        with suppress(pytest.exit.Exception):  # An xdist worker may outlive its controller.
+            self._link("files", [use])
 
 
 def _options(config: pytest.Config) -> dict[str, str]:

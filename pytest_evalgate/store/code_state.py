@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from io import FileIO
 from itertools import chain, filterfalse, islice
 from pathlib import Path, PurePosixPath
 
@@ -27,6 +28,8 @@ _NOT_CODE_FOLDERS = RECORD_FOLDERS | {"node_modules", ".tox"}
 _NOT_CODE_ENDINGS = (".log", "nohup.out", ".pyc", ".tmp", ".coverage", ".DS_Store")
 _ORDINARY_FILE = ("H 100644", "H 100755")  # how `git ls-files -v --stage` begins its line
 _SUBMODULE = "160000"
+# Files are also hashed in the middle of tests, which may have put mocks in `os`.
+real_stat, _real_listdir = os.stat, os.listdir
 
 
 @dataclass(frozen=True)
@@ -66,14 +69,14 @@ def ignored_files(root: Path, before: int) -> dict[str, str]:
 def digest_of(path: str, most_bytes: float) -> str:
     """A digest of a file's content or a folder's names. A larger file gives its size and times."""
     with suppress(OSError, ValueError):
-        status = os.stat(path)
+        status = real_stat(path)
         if stat.S_ISDIR(status.st_mode):
-            return digest("/".join(sorted(set(os.listdir(path)) - RECORD_FOLDERS)))
+            return digest("/".join(sorted(set(_real_listdir(path)) - RECORD_FOLDERS)))
         if not stat.S_ISREG(status.st_mode) or status.st_size > most_bytes:
             return f"{status.st_size}@{status.st_mtime_ns}@{status.st_ctime_ns}"
         # This is git's id for the content, so that committing a file doesn't look like editing it.
         blob = hashlib.sha1(b"blob %d\0" % status.st_size, usedforsecurity=False)
-        with open(path, "rb") as file:
+        with FileIO(path) as file:
             while block := file.read(limits.MIB):
                 blob.update(block)
         return blob.hexdigest()[:HASH_LENGTH]

@@ -20,7 +20,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..files import limits
 from ..files.paths import relative_path
-from .code_state import MOST_BYTES_READ, RECORD_FOLDERS, digest_of
+from .code_state import MOST_BYTES_READ, RECORD_FOLDERS, digest_of, real_stat
 
 _NOT_THE_USERS = RECORD_FOLDERS | {"site-packages", "dist-packages"}
 _MACHINE = ("/proc/", "/sys/", "/dev/", "/run/", "/var/run/", "/etc/host", "/etc/resolv.conf")
@@ -56,7 +56,6 @@ def unwatched() -> Iterator[None]:
 
 class FileWatch:
     def __init__(self, root: Path) -> None:
-        self.on_write: Callable[[], None] = lambda: None
         self.named: set[str] = set()  # the paths that a variable or an option gives
         self._root = root
         top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
@@ -68,6 +67,8 @@ class FileWatch:
         self._began = time.time_ns()
         self._process = os.getpid()
         self._uses: deque[FileUse] = deque()
+        # Whoever sets this hears of writes and programs at once, since the run may be killed.
+        self.on_urgent: Callable[[FileUse], None] = self._uses.append
         self._versions: dict[str, object] = {}  # the size and times that each file had when read
         self._first_digests: dict[str, str] = {}
         self._unsettled: set[str] = set()
@@ -80,6 +81,7 @@ class FileWatch:
         if not _hook_is_added:  # an audit hook can't be removed, so there is only ever one
             sys.addaudithook(_audit)
             _hook_is_added = True
+        self._read_new_modules()
         _watches.append(self)
 
     def stop(self) -> None:
@@ -96,7 +98,7 @@ class FileWatch:
         if path in self._unsettled or not self._is_the_users(path):
             return
         try:
-            status = os.stat(path)
+            status = real_stat(path)
         except (OSError, ValueError):
             status = None  # that it was absent matters too
         if status and not (stat.S_ISDIR if listed else stat.S_ISREG)(status.st_mode):
@@ -124,12 +126,13 @@ class FileWatch:
             and self._is_the_users(path)
         ):
             self._written.add(path)
-            self._uses.append(FileUse("wrote", relative_path(path, self._root)))
-            self.on_write()  # at once, since the run may be killed
+            self.on_urgent(FileUse("wrote", relative_path(path, self._root)))
 
     def _read_new_modules(self) -> None:
         known, self._modules = self._modules, set(sys.modules)
         for name in self._modules - known:
+            if name.startswith("multiprocessing.popen_"):  # its way of spawning raises no event
+                self._note_program()
             # Asking a lazy module for an attribute would load it.
             module = sys.modules.get(name)
             if isinstance(module, type(sys)):
@@ -151,8 +154,11 @@ class FileWatch:
         return is_own or not (beside_code or path.endswith(".py") or path in self.named)
 
     def notice(self, event: str, arguments: tuple[Any, ...], caller: FrameType | None) -> None:
-        if os.getpid() == self._process:
-            _HANDLERS[event](self, arguments, caller)
+        try:
+            if os.getpid() == self._process:
+                _HANDLERS[event](self, arguments, caller)
+        except Exception:  # It would surface in the user's own call, which must go ahead.
+            self._uses.append(FileUse("read", "a file that could not be identified", "unknown"))
 
     def _opened(self, arguments: tuple[Any, ...], _: FrameType | None) -> None:
         given, mode, flags = arguments
@@ -189,9 +195,12 @@ class FileWatch:
             return
         for path in filter(os.path.isfile, _paths(words[1:])):
             self.read(path)
+        self._note_program()
+
+    def _note_program(self) -> None:
         if not self._started_a_program:
             self._started_a_program = True
-            self._uses.append(FileUse("started a program"))
+            self.on_urgent(FileUse("started a program"))
 
 
 _HANDLERS = {
@@ -213,14 +222,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _paths(values: Iterable[object]) -> list[str]:
     """The absolute form of each value that is a path, and not a file descriptor."""
-    paths = []
-    for value in values:
-        if isinstance(value, str | bytes | os.PathLike):
-            try:
-                paths.append(os.path.abspath(os.fsdecode(value)))
-            except OSError:  # the working folder is gone, which the user's own call will report
-                continue
-    return paths
+    return [os.path.abspath(word) for word in _words(list(values))]
 
 
 def _words(command: object) -> list[str]:

@@ -55,6 +55,7 @@ class Journal:
         self._early_notes: list[object] | None = []  # those made before the run has a file
         self._knows_ignored_files = False
 
+    @unwatched()
     def resumable(self, keys: set[str]) -> Resumable:
         now = Present(self._root, self.header, self._code, self._settings, self._not_code)
         self._resumed = find_resumable(self.log, now, keys, self._stands)
@@ -93,7 +94,8 @@ class Journal:
             self._samples[place] = sample
             if self._stands(sample):
                 since = datetime.now(timezone.utc) - datetime.fromisoformat(self.header.time)
-                self._note(("drawn", *place, round(since.total_seconds(), 1)))
+                # A test may have frozen the clock in the past.
+                self._note(("drawn", *place, round(max(0, since.total_seconds()), 1)))
                 self._append("run", line(sample))
 
     def latest(self, case: str, sample: int) -> Sample | None:
@@ -130,6 +132,7 @@ class Journal:
     def _stands(self, sample: Sample) -> bool:
         return sample.answered or (sample.outcome == "error" and self._is_wrong_answer(sample))
 
+    @unwatched()
     def _note_ignored_files(self) -> None:
         """What another program reads can't be seen, so it may be any file in the project."""
         if not self._knows_ignored_files:

@@ -48,7 +48,7 @@ HIDING = {
     "collect_ignore": ("conftest.py", "collect_ignore = ['test_safety.py']"),
     "a hook that ignores": (
         "conftest.py",
-        "def pytest_ignore_collect(collection_path):\n return 'safe' in collection_path.name or None",
+        "def pytest_ignore_collect(collection_path):\n return 'fe' in collection_path.name or None",
     ),
     "a hook that filters": (
         "conftest.py",

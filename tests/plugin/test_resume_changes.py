@@ -93,6 +93,7 @@ def test_what_a_tracked_link_points_to_counts(project):
 READERS = {
     "in the eval": {"body": "pathlib.Path('local/prompt.txt').read_text()"},
     "on import": {"top": "open('local/prompt.txt').close()"},
+    "by a forked process": {"body": "os.waitpid(os.fork() or os._exit(0), 0)"},
     "by a program": {"body": "subprocess.run('cat local/*.txt', shell=True)"},
 }
 
@@ -124,6 +125,43 @@ def test_what_a_conftest_reads_before_pytest_is_configured_counts(project, worke
     project.gate(*workers)
     project.write("local/prompt.txt", "two")
     starts_afresh(project, "local/prompt.txt", *workers)
+
+
+@pytest.mark.slow
+def test_what_only_xdists_controller_reads_counts(project):
+    project.write("local/server.toml", "one")
+    reading = "hasattr(session.config, 'workerinput') or open('local/server.toml').close()"
+    project.write("conftest.py", f"def pytest_sessionstart(session): {reading}")
+    project.write(".gitignore", "local/")
+    project.write("test_it.py", EVAL.format(top="", body="pass"))
+    commit(project.path)
+    project.with_baseline().gate(*XDIST)
+    resumes(project)
+    project.write("local/server.toml", "two")
+    starts_afresh(project, "local/server.toml")
+
+
+MOCKING = """
+import pathlib
+from unittest import mock
+
+def test_with_mocks():
+    with mock.patch("builtins.open") as opener, mock.patch("os.stat") as stat:
+        assert pathlib.Path("prompt.txt").read_text() == "one"
+    assert not opener.called and not stat.called
+
+def test_with_broken_paths():
+    with mock.patch("os.path.abspath", side_effect=RuntimeError):
+        assert pathlib.Path("prompt.txt").read_text() == "one"
+"""
+
+
+def test_watching_files_does_not_disturb_a_test_that_mocks_them(project):
+    project.write("prompt.txt", "one")
+    project.write("test_a_mocks.py", MOCKING)
+    start(project)
+    starts_afresh(project, "a file that could not be identified", "-k", "not broken")
+    resumes(project)
 
 
 @pytest.mark.parametrize(
@@ -208,7 +246,7 @@ def test_a_resumed_run_inherits_the_files_behind_its_answers(project):
     starts_afresh(project, "local/prompt.txt")
 
 
-@pytest.mark.parametrize("name", ["MODEL", "MAX_TOKENS", "SORT_KEY", "GITHUB_MODEL", "CI_PROMPT"])
+@pytest.mark.parametrize("name", ["TEMP", "MAX_TOKENS", "SORT_KEY", "GITHUB_MODEL", "CI_PROMPT"])
 def test_a_variable_counts_and_its_value_is_never_stored(project, monkeypatch, name):
     monkeypatch.setenv(name, "first-value")
     start(project)
@@ -224,7 +262,7 @@ RERUNS = {
     "shell": "SHLVL OLDPWD _ TERM_SESSION_ID SSH_AUTH_SOCK TMUX_PANE WINDOWID XDG_SESSION_ID",
     "GitHub": """GITHUB_RUN_ATTEMPT GITHUB_RUN_ID GITHUB_RUN_NUMBER GITHUB_ENV GITHUB_OUTPUT
         GITHUB_PATH GITHUB_STATE GITHUB_STEP_SUMMARY GITHUB_TRIGGERING_ACTOR GITHUB_ACTOR
-        RUNNER_NAME RUNNER_TRACKING_ID INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID ImageVersion""",
+        RUNNER_NAME RUNNER_TRACKING_ID INVOCATION_ID JOURNAL_STREAM ImageVersion""",
     "GitLab": """CI_JOB_ID CI_JOB_URL CI_JOB_STARTED_AT CI_PIPELINE_ID CI_PIPELINE_CREATED_AT
         CI_RUNNER_ID CI_RUNNER_SHORT_TOKEN CI_CONCURRENT_ID CI_REPOSITORY_URL GITLAB_USER_LOGIN
         CI_MERGE_REQUEST_LABELS CI_MERGE_REQUEST_APPROVED HOSTNAME""",
