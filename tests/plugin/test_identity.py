@@ -7,6 +7,7 @@ import shutil
 import pytest
 from projects import XDIST
 
+SLOW_XDIST = pytest.param(XDIST, marks=pytest.mark.slow)
 HEAD = "import dataclasses, enum, pathlib, unittest, pytest, pytest_evalgate\n"
 
 
@@ -47,6 +48,7 @@ def test_identity_survives_reordering_and_insertion(project, names, values):
     }
 
 
+@pytest.mark.slow
 def test_identity_survives_a_move_another_rootdir_and_another_hash_seed(project, monkeypatch):
     source = RECORD + parametrized("[C('a'), {'x', 'y', 'z'}, pathlib.Path('data/a.txt')]")
     project.write("test_it.py", HEAD + source)
@@ -114,7 +116,7 @@ def test_the_nearest_marker_wins_field_by_field(project):
     }
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", [(), SLOW_XDIST], ids=["serial", "xdist"])
 def test_two_cases_with_one_key_are_refused_naming_both(project, workers):
     for name in ("test_a.py", "test_b.py"):
         project.write(name, HEAD + parametrized("['same']"))
@@ -141,6 +143,7 @@ def test_a_case_that_cannot_be_known_is_refused(project, source, message):
     project.update().expect(4, message)
 
 
+@pytest.mark.slow
 def test_workers_that_collect_a_set_in_different_orders_are_refused(project):
     values = "[{'q': q} for q in ('ab' if os.environ['PYTEST_XDIST_WORKER'] == 'gw0' else 'ba')]"
     project.write("test_it.py", HEAD + "import os\n" + parametrized(values))
@@ -228,7 +231,7 @@ def test_every_kind_of_case_file_gives_the_cases_of_a_list(project, name, text):
     assert [s.fingerprint for s in read.values()] == [s.fingerprint for s in listed.values()]
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", [(), SLOW_XDIST], ids=["serial", "xdist"])
 def test_a_bad_case_file_exits_4_with_its_line_and_no_traceback(project, workers):
     project.rows([{"id": "a"}, {"id": "b"}, {"id": "a"}])
     outcome = project.update(*workers).expect(4, "cases.jsonl, line 3: the id 'a' is repeated")

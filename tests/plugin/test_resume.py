@@ -1,11 +1,13 @@
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from projects import XDIST, ids
 
 RESUME = "--evalgate-resume"
+SLOW_XDIST = pytest.param(XDIST, marks=pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +57,7 @@ def test_a_thread_timeout_loses_nothing(project):
     assert len(project.calls) == 2
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", [(), SLOW_XDIST], ids=["serial", "xdist"])
 def test_resuming_a_finished_run_gives_its_verdict_for_free(project, workers):
     project.with_baseline(main=20).script({"*": "fail"})
     project.gate("--evalgate-repeat=2", *workers).expect(1)
@@ -145,7 +147,7 @@ def test_no_answer_is_reused_for_a_case_that_changed_outside_the_project(project
     assert project.calls == ["b 0"]
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", [(), SLOW_XDIST], ids=["serial", "xdist"])
 def test_the_runs_own_output_files_are_not_taken_for_edits(suite, workers):
     suite.write(
         "conftest.py",
@@ -202,3 +204,23 @@ def test_committing_what_was_run_is_no_edit_but_editing_any_tracked_file_is(proj
     project.gate()
     project.write("expected.log", "two")
     project.gate(RESUME).expect(0, "nothing to resume", "expected.log")
+
+
+def test_a_run_without_samples_closes_its_files_and_then_deletes_them(project, monkeypatch):
+    streams, real_open, real_unlink = [], Path.open, Path.unlink
+
+    def noting_open(path, *arguments, **keywords):
+        streams.append(real_open(path, *arguments, **keywords))
+        return streams[-1]
+
+    def unlink_as_on_windows(path, **keywords):
+        if any(stream.name == str(path) and not stream.closed for stream in streams):
+            raise PermissionError(path)
+        real_unlink(path, **keywords)
+
+    project.with_baseline(main=2)
+    logged = set(project.path.glob(".evalgate/2*"))
+    monkeypatch.setattr(Path, "open", noting_open)
+    monkeypatch.setattr(Path, "unlink", unlink_as_on_windows)
+    project.gate("-k", "nothing").expect(2)
+    assert set(project.path.glob(".evalgate/2*")) == logged

@@ -13,6 +13,7 @@ from projects import XDIST, ids
 from support import THOROUGH
 
 resource = pytest.importorskip("resource")
+pytestmark = pytest.mark.slow
 KILLS = 200 if THOROUGH else 8
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
 
@@ -63,7 +64,8 @@ def test_a_kill_while_the_baseline_is_written_leaves_the_old_one(project, step):
 
 
 @pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
-def test_a_resumed_run_repeats_at_most_one_sample_for_each_worker(project, workers):
+def test_a_resumed_run_repeats_at_most_one_sample_for_each_worker(project, monkeypatch, workers):
+    monkeypatch.setenv("PYTHONPATH", str(project.path))  # as pytester does for the second run
     project.with_baseline(main=600).script(fail=ids("main", 600)[::9])
     uninterrupted = project.gate("--evalgate-label=run=whole", subprocess=True).report
     project.script(fail=ids("main", 600)[::9])
