@@ -14,5 +14,7 @@ def project(pytester, monkeypatch, tmp_path):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.setattr("sys.dont_write_bytecode", True)
+    # pytester sets this only for a subprocess, and resuming would take it for a change.
+    monkeypatch.setenv("PYTHONPATH", str(pytester.path))
     monkeypatch.setenv("OUTSIDE", str(tmp_path))
     return Project(pytester, tmp_path)
