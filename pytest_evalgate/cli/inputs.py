@@ -12,9 +12,10 @@ import msgspec
 
 from ..errors import quoted
 from ..files.paths import relative_path
-from ..importers.choices import Options
+from ..gate.metrics import check_measures
+from ..importers.choices import Choices, Options
 from ..importers.numbers import number
-from ..importers.sources import read_run, read_runs
+from ..importers.sources import named_runs, only_run
 from ..policy.loading import find_policy
 from ..policy.model import POLICY_NAME, Policy
 from ..runs.run import Run
@@ -30,7 +31,7 @@ RUN_HELP = (
 )
 _NAMED_CHOICES = {
     "--scorer": "the Inspect scorer that gives the grade",
-    "--metric": "the lm-eval metric, part of a score, or table column that gives the grade",
+    "--metric": "the table column, or the tool's metric or named score, that gives the grade",
     "--filter": "the lm-eval filter",
     "--provider": "the promptfoo provider, by label or id",
     "--prompt": "the promptfoo prompt, by label or as prompt-N",
@@ -116,8 +117,11 @@ class Inputs:
         return [*named, self.policy.file, self.policy.baseline_path]
 
     def one_each(self, sources: Sequence[str]) -> list[Run]:
-        with reading_progress(sources):
-            runs = [read_run(source, self.log, **self.choices) for source in sources]
+        return self._checked(self.as_they_are(sources))
+
+    def as_they_are(self, sources: Sequence[str]) -> list[Run]:
+        """A run from each source, whether or not it holds what the policy gates."""
+        runs = self._read(sources, [])
         for run in runs[1:]:
             if run.keys == runs[0].keys:
                 run.keys[:] = runs[0].keys  # one copy of the ids, which are half of a run's memory
@@ -125,10 +129,27 @@ class Inputs:
 
     def every_run(self, sources: Sequence[str]) -> list[Run]:
         """A file with several `run_id`s, providers or prompts gives them all."""
+        return self._checked(self._read([], sources))
+
+    def baseline_and_variants(
+        self, baseline: str, variants: Sequence[str]
+    ) -> tuple[Run, list[Run]]:
+        first, *others = self._checked(self._read([baseline], variants))
+        return first, others
+
+    def _read(self, single: Sequence[str], whole: Sequence[str]) -> list[Run]:
+        """All of a command's sources are read together, since an option may act on only one."""
+        choices, sources = Choices(self.choices), [*single, *whole]
         with reading_progress(sources):
-            return [
-                run for source in sources for run in read_runs(source, self.log, **self.choices)
-            ]
+            runs = [only_run(source, self.log, choices) for source in single]
+            for source in whole:
+                runs += named_runs(source, self.log, choices).values()
+        choices.check_used(sources)
+        return runs
+
+    def _checked(self, runs: list[Run]) -> list[Run]:
+        check_measures(runs, self.policy)
+        return runs
 
     def merged(self, shards: Sequence[Run]) -> Run:
         """One run. Imported results have no header of their own, so they get today's."""

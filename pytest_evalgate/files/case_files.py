@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, quoted
+from ..errors import InputError, listed, quoted
 from . import limits
 from .names import keyword, name_text
 from .reading import read_json, suffix
@@ -52,7 +52,12 @@ def _json_lines(path: Path) -> Iterator[_Placed]:
 
 
 def _json(path: Path) -> Iterator[_Placed]:
-    if not isinstance(rows := read_json(path, limits.CASE_FILE_BYTES), list):
+    rows = read_json(path, limits.CASE_FILE_BYTES)
+    if isinstance(rows, dict):
+        lists = {key: value for key, value in rows.items() if isinstance(value, list) and value}
+        key = _key_of_cases(path, {key: isinstance(lists[key][0], dict) for key in lists})
+        return ((None, _with_placement(row)) for row in lists[key])
+    if not isinstance(rows, list):
         raise _not_a_list(path, None)
     return ((None, row) for row in rows)
 
@@ -75,23 +80,54 @@ def _csv(path: Path) -> Iterator[_Placed]:
 def _yaml(path: Path) -> Iterator[_Placed]:
     import yaml
 
-    from .yaml_nodes import line_of, read_yaml, to_python
+    from .yaml_nodes import TEXT, line_of, read_yaml, to_python
+
+    def keep_names_as_text(node: yaml.Node) -> None:
+        """Otherwise the id 1.10 would be the number 1.1."""
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            is_filled = isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null")
+            if is_filled and keyword(key.value) in RESERVED:
+                value.tag = TEXT
 
     if (root := read_yaml(path, limits.CASE_FILE_BYTES)) is None:
         return
+    if is_under_a_key := isinstance(root, yaml.MappingNode):
+        lists = {k.value: v for k, v in root.value if isinstance(v, yaml.SequenceNode) and v.value}
+        holds_records = {k: isinstance(v.value[0], yaml.MappingNode) for k, v in lists.items()}
+        root = lists[_key_of_cases(path, holds_records)]
     if not isinstance(root, yaml.SequenceNode):
         raise _not_a_list(path, line_of(root))
     for node in root.value:
-        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-            # YAML would read the id 007 as 7, and the category `no` as False.
-            is_filled = isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null")
-            if is_filled and keyword(key.value) in RESERVED:
-                value.tag = "tag:yaml.org,2002:str"
-        yield line_of(node), to_python(path, node)
+        keep_names_as_text(node)
+        row = to_python(path, node)
+        yield line_of(node), _with_placement(row) if is_under_a_key else row
+
+
+def _key_of_cases(path: Path, holds_records: dict[str, bool]) -> str:
+    """Which of the top level's lists holds the cases. A list of plain values may be one case's."""
+    if named := [key for key in holds_records if keyword(key) == "cases"]:
+        return named[0]
+    keys = [key for key, has_records in holds_records.items() if has_records]
+    if len(keys) > 1:
+        message = f"it has several lists: {listed(map(quoted, keys))}."
+        raise InputError.at(path, None, f"{message} Name the one with the cases `cases`.")
+    if not keys:
+        raise _not_a_list(path, None)
+    return keys[0]
+
+
+def _with_placement(row: Any) -> Any:
+    """pydantic-evals keeps a case's id under `name`, and its category under `metadata`."""
+    if not (isinstance(row, dict) and "inputs" in row):
+        return row
+    metadata = row["metadata"] if isinstance(row.get("metadata"), dict) else {}
+    given = {name: metadata.get(name) for name in RESERVED} | {"id": row.get("name")}
+    return {name: value for name, value in given.items() if value is not None} | row
 
 
 def _not_a_list(path: Path, line: int | None) -> InputError:
-    return InputError.at(path, line, "expected a list of cases at the top level. Make it one.")
+    message = "expected a list of cases, at the top level or under `cases`. Make it one."
+    return InputError.at(path, line, message)
 
 
 def _checked(path: Path, rows: Iterable[_Placed]) -> Iterator[Any]:

@@ -31,6 +31,12 @@ def json_lines(path: Path, most_bytes: int = limits.FILE_BYTES) -> Iterator[Obje
     return (_objects(path, chunk) for chunk in read_chunks(path, most_bytes))
 
 
+def keys_of_rows(document: dict[str, Any]) -> list[str]:
+    """The keys under which an object holds a list of objects."""
+    lists = ((key, value) for key, value in document.items() if isinstance(value, list) and value)
+    return [key for key, rows in lists if all(isinstance(row, dict) for row in rows)]
+
+
 def json_columns(path: Path, wanted: Callable[[str], bool]) -> Iterator[Columns]:
     """Rows with only the keys seen so far are decoded without a dictionary for each.
 

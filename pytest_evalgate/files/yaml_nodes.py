@@ -1,9 +1,10 @@
 """YAML as a tree of nodes, which know their lines and their text as it was typed."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import yaml
 
@@ -13,6 +14,33 @@ from .reading import read_text, too_deep
 
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MERGE = "tag:yaml.org,2002:merge"
+TEXT = "tag:yaml.org,2002:str"
+_YES_OR_NO = "!yes-or-no"
+_BOOLEAN = re.compile("true|false", re.IGNORECASE)
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)|-?(0|[1-9]\d*)?\.\d*([eE][+-]\d+)?|[+-]?\.(?i:inf|nan)")
+
+
+class _AsTyped(_Loader):  # type: ignore[misc]
+    """Leaves text alone that YAML 1.1 would change: `012` to 10, `12:30` to 750, a date."""
+
+    def resolve(self, kind: type[yaml.Node], value: str, implicit: Any) -> str:
+        tag: str = super().resolve(kind, value, implicit)
+        name = tag.rpartition(":")[2]
+        if name == "bool" and not _BOOLEAN.fullmatch(value):
+            return _YES_OR_NO
+        is_changed = name in ("int", "float") and not _NUMBER.fullmatch(value)
+        return TEXT if is_changed or name in ("timestamp", "value") else tag
+
+
+class _YesOrNo(Exception):
+    """Its argument is the node."""
+
+
+def _refuse_yes_or_no(loader: Any, node: yaml.Node) -> NoReturn:
+    raise _YesOrNo(node)
+
+
+_AsTyped.add_constructor(_YES_OR_NO, _refuse_yes_or_no)
 
 
 def line_of(node: yaml.Node) -> int:
@@ -23,7 +51,7 @@ def read_yaml(path: Path, most_bytes: int) -> yaml.Node | None:
     text = read_text(path, most_bytes)
     with _explained(path, text):
         _check_limits(path, text)
-        root: yaml.Node | None = yaml.compose(text, _Loader)
+        root: yaml.Node | None = yaml.compose(text, _AsTyped)
         if root is not None:
             _resolve_keys(path, root, set())
     return root
@@ -31,7 +59,12 @@ def read_yaml(path: Path, most_bytes: int) -> yaml.Node | None:
 
 def to_python(path: Path, node: yaml.Node) -> Any:
     try:
-        return yaml.constructor.SafeConstructor().construct_document(node)
+        return _AsTyped("").construct_document(node)
+    except _YesOrNo as doubt:
+        (word,) = doubt.args
+        meant = "true" if word.value.lower() in ("yes", "on") else "false"
+        message = f'{word.value} could be text or {meant}. Write "{word.value}", or {meant}.'
+        raise InputError.at(path, line_of(word), message) from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
         cause = getattr(error, "problem", error)
         message = f"a value can't be read ({cause}). Put it in quotes."
@@ -105,6 +138,7 @@ def _resolve_keys(path: Path, node: yaml.Node, done: set[int]) -> None:
             message = f"{quoted(key.value)} is repeated from line {seen[key.value]}. Keep one."
             raise InputError.at(path, line_of(key), message)
         seen[key.value] = line_of(key)
+        key.tag = TEXT if key.tag == _YES_OR_NO else key.tag
         _resolve_keys(path, value, done)
     assert isinstance(node, yaml.MappingNode)
     yaml.constructor.SafeConstructor().flatten_mapping(node)

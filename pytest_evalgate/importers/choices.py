@@ -69,7 +69,7 @@ class Choices:
     def use(self, option: str, *values: object) -> None:
         self._used.update((option, value) for value in values)
 
-    def chosen(self, path: Path, option: Named, available: Collection[str]) -> str:
+    def chosen(self, path: str | Path, option: Named, available: Collection[str]) -> str:
         """The first of the option's names that the file has. With none named, its only one."""
         wanted = self.names(option)
         for name in wanted or (available if len(available) == 1 else ()):
@@ -78,7 +78,7 @@ class Choices:
                 return name
         raise self.unchosen(path, option, [quoted(name) for name in available])
 
-    def unchosen(self, path: Path, option: Named, available: list[str]) -> InputError:
+    def unchosen(self, path: str | Path, option: Named, available: list[str]) -> InputError:
         found = listed(available, 30) or "none"
         if wanted := self.names(option):
             message = (

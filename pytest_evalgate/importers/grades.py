@@ -7,6 +7,7 @@ from ..runs.records import Outcome
 from .numbers import FALSE_WORDS, MISSING_WORDS, SKIP_WORDS, TRUE_WORDS, number
 from .texts import shown
 
+OR_AS_METRIC = "Or gate scores as they are, by naming them under `metrics` in the policy."
 _WORDS: dict[Outcome, frozenset[str]] = {
     "pass": TRUE_WORDS,
     "fail": FALSE_WORDS,

@@ -1,169 +1,169 @@
-"""Inspect AI's logs, through Inspect's own reader."""
+"""Inspect AI's logs."""
 
-import copy
-import io
-import sys
-import zipfile
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, quoted
+from ..errors import InputError
 from ..files import limits
-from ..files.reading import check_size, read_text, too_large
 from ..runs.keys import case_key
-from ..runs.records import Outcome, Sample
+from ..runs.labels import GRADE_RULE, grader_label
 from ..runs.run import Run
 from .choices import Choices
-from .importing import (
-    Grouping,
-    content_hash,
-    detail_of,
-    exception_name,
-    graded,
-    imported_run,
-    text_of,
-)
+from .exceptions import exception_name
+from .rows import Results, Row, content_hash, run_of
 
 # Correct, incorrect, no answer and partial, as Inspect's own metrics count them.
 _LETTERS = {"C": True, "I": False, "N": False, "P": 0.5}
 _ENDINGS = {"started": "has not finished", "cancelled": "was cancelled", "error": "failed"}
-_UNUSED_FIELDS = {"messages", "events", "store", "attachments"}
-_SMALL_READ = 4096  # zipfile bounds what zstd takes in, not what it gives out
+# Running out of tokens or turns is the model's own doing. Running out of time may not be.
+_INTERRUPTIONS = {"time": "TimeoutError", "working": "TimeoutError", "operator": ""}
+_MEANS = ("mean", "pass_at_1", "pass_k_1")
+_JUDGE_ROLE = re.compile("grade|judge|score", re.IGNORECASE)
 
 
-def read_archive(path: Path, choices: Choices) -> Run:
-    check_size(path, limits.FILE_BYTES)
-    with _explained(path), zipfile.ZipFile(path) as archive:
-        if {"header.json", "_journal/start.json"}.isdisjoint(archive.namelist()):
-            message = "it is a zip file, but not an Inspect log. Unpack it, or export it as CSV."
-            raise InputError.at(path, None, message)
-        _check_unpacked(path, (member.file_size for member in archive.infolist()))
-        read_log = _reader(path)  # importing Inspect also teaches zipfile to read zstd
-        _check_unpacked(path, _true_sizes(archive))
-        # Newer releases can leave out the transcripts, which are most of a log.
-        can_skip = "exclude_fields" in signature(read_log).parameters
-        lean = {"exclude_fields": _UNUSED_FIELDS} if can_skip else {}
-        log = read_log(path.resolve(), format="eval", **lean)
-    return _run(path, log, choices)
-
-
-def read_json_log(path: Path, choices: Choices) -> Run:
-    stream = io.BytesIO(read_text(path, limits.DOCUMENT_BYTES).encode())
-    with _explained(path):
-        log = _reader(path)(stream, format="json")
-    return _run(path, log, choices)
-
-
-def _reader(path: Path) -> Any:
-    try:
-        from inspect_ai.log import read_eval_log
-    except ImportError:
-        fix = "Install the `inspect` extra of pytest-evalgate, or run `pip install inspect-ai`."
-        raise InputError.at(path, None, f"Inspect AI is needed to read its logs. {fix}") from None
-    return read_eval_log
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # Inspect documents no narrower type
-        cause = quoted(" ".join(str(error).split()) or type(error).__name__, 200)
-        fix = "Copy it again, or upgrade inspect-ai if a newer release wrote it."
-        raise InputError.at(
-            path, None, f"it can't be read as an Inspect log: {cause}. {fix}"
-        ) from None
-
-
-def _check_unpacked(path: Path, sizes: Iterator[int]) -> None:
-    total = 0
-    for size in sizes:
-        if (total := total + size) > limits.FILE_BYTES:
-            raise too_large(path, limits.FILE_BYTES)
-
-
-def _true_sizes(archive: zipfile.ZipFile) -> Iterator[int]:
-    """Inspect unpacks a member to its end, whatever size the archive declares for it."""
-    for member in map(copy.copy, archive.infolist()):
-        member.file_size = sys.maxsize
-        with archive.open(member) as stream:
-            while block := stream.read(_SMALL_READ):
-                yield len(block)
-
-
-def _run(path: Path, log: Any, choices: Choices) -> Run:
-    rows = log.samples or []
+def read_log(path: Path, log: Any, choices: Choices) -> Run:
+    samples, task = log.samples or [], log.eval.task
     ending = _ENDINGS.get(log.status, "")
-    if not any(row.scores or row.error for row in rows):
+    if not any(sample.scores or sample.error for sample in samples):
         cause = f"the eval {ending}, and no sample has a score" if ending else "no sample is scored"
         fix = "Run it to its end" if ending else "Score it with `inspect score`, or run it again"
         raise InputError.at(path, None, f"{cause}. {fix}, with a scorer and with samples logged.")
     epochs = log.eval.config.epochs or 1
-    if not all(1 <= count <= limits.REPEATS for count in (epochs, *(row.epoch for row in rows))):
+    if not all(1 <= count <= limits.REPEATS for count in (epochs, *(s.epoch for s in samples))):
         message = f"its epochs are not between 1 and the limit of {limits.REPEATS:,}. Run fewer."
         raise InputError.at(path, None, message)
-    scores = _Scores(path, rows, choices)
-    grouping = Grouping(path, choices, (row.metadata for row in rows))
-    samples = [_sample(row, log.eval.task, epochs, scores, grouping) for row in rows]
-    said = f" ({text_of(log.error.message)[:200]})" if log.error else ""
-    problems = [f"The eval in {path} {ending}{said}. Finish it with `inspect eval-retry`."]
-    labels = {"model": log.eval.model, **choices.labels("scorer", "metric")}
-    return imported_run(str(path), log.eval.task, samples, labels, problems if ending else ())
+    scores = _Scores(path, log, choices)
+    rows = [_row(sample, task, epochs, scores) for sample in samples]
+    labels = {"model": log.eval.model, **_judges(log.eval), **choices.labels("scorer")}
+    if scores.reducer:
+        rows, labels[GRADE_RULE] = list(_one_for_each_case(rows, epochs)), scores.reducer
+    if scorer := scores.scorer():
+        labels[grader_label(task)] = scorer
+    raised = f" with {name}" if log.error and (name := _raised(log.error)) else ""
+    problem = f"The eval in {path} {ending}{raised}. Finish it with `inspect eval-retry`."
+    results = Results(
+        str(path),
+        task,
+        rows,
+        labels,
+        problems=[problem] if ending else (),
+        choose_score=lambda names: scores.chosen(),
+    )
+    return run_of(results, choices)
 
 
 class _Scores:
-    """The chosen scorer's grades, or one part of them where its value is a dictionary."""
+    """Each scorer's value under the scorer's name, and each key of a dictionary under its own.
 
-    def __init__(self, path: Path, rows: list[Any], choices: Choices) -> None:
+    The first reducer gives the scores. Any other adds its own, as in `includes_pass_at_4`.
+    """
+
+    def __init__(self, path: Path, log: Any, choices: Choices) -> None:
         self._path, self._choices = path, choices
-        scorers = sorted({name for row in rows for name in row.scores or ()})
-        self._scorer = choices.chosen(path, "scorer", scorers) if scorers else ""
-        values = [score.value for row in rows if (score := self.of(row))]
-        parts = sorted({name for value in values if isinstance(value, dict) for name in value})
-        self._part = choices.chosen(path, "metric", parts) if parts else ""
+        config = log.eval.config
+        reducers = (config.epochs_reducer or []) if (config.epochs or 1) > 1 else []
+        self.reducer: str = reducers[0] if reducers and reducers[0] not in _MEANS else ""
+        self._keys: dict[str, set[str]] = defaultdict(set)
+        for sample in log.samples:
+            for scorer, score in (sample.scores or {}).items():
+                self._keys[scorer].update(score.value if isinstance(score.value, dict) else ())
+        self._uses = Counter(name for s, keys in self._keys.items() for name in keys or [s])
+        self._reduced: dict[str, dict[str, object]] = defaultdict(dict)
+        for reduction in log.reductions or ():
+            if reduction.reducer in reducers and reduction.reducer not in _MEANS:
+                suffix = "" if reduction.reducer == self.reducer else f"_{reduction.reducer}"
+                for score in reduction.samples:
+                    named = self._named(reduction.scorer, score.value, suffix)
+                    self._reduced[str(score.sample_id)] |= named
 
-    def of(self, row: Any) -> Any:
-        return (row.scores or {}).get(self._scorer)
+    def _name(self, scorer: str, key: str) -> str:
+        return key if self._uses[key] == 1 else f"{scorer}_{key}"
 
-    def outcome(self, row: Any, case: str) -> Outcome:
-        if row.error or row.invalidation or not (score := self.of(row)):
-            return "error"
-        value = score.value.get(self._part) if isinstance(score.value, dict) else score.value
-        value = _LETTERS.get(value, value) if isinstance(value, str) else value
-        return graded(value, self._choices, self._path, case)
+    def _named(self, scorer: str, value: Any, suffix: str = "") -> dict[str, object]:
+        parts = {scorer: value}
+        if isinstance(value, dict):
+            parts = {self._name(scorer, key): part for key, part in value.items()}
+        return {
+            name + suffix: _LETTERS.get(part, part) if isinstance(part, str) else part
+            for name, part in parts.items()
+        }
+
+    def of(self, sample: Any) -> dict[str, object]:
+        scores = dict(self._reduced.get(str(sample.id), {}))
+        for scorer, score in () if self.reducer else (sample.scores or {}).items():
+            scores |= self._named(scorer, score.value)
+        return scores
+
+    def scorer(self) -> str:
+        """The scorer that gives the grade, if the log or the options single one out."""
+        if self._keys and (len(self._keys) == 1 or self._choices.names("scorer")):
+            return self._choices.chosen(self._path, "scorer", sorted(self._keys))
+        return ""
+
+    def chosen(self) -> str:
+        named = self._uses.keys() & self._choices.names("metric")
+        if named and not self._choices.names("scorer") and all(self._uses[n] == 1 for n in named):
+            return self._choices.chosen(self._path, "metric", named)
+        scorer = self._choices.chosen(self._path, "scorer", sorted(self._keys))
+        if not (keys := sorted(self._keys[scorer])):
+            return scorer
+        return self._name(scorer, self._choices.chosen(self._path, "metric", keys))
 
 
-def _sample(row: Any, task: str, epochs: int, scores: _Scores, grouping: Grouping) -> Sample:
-    case, prompt = case_key(task, str(row.id)), _prompt(row.input)
-    score, usages = scores.of(row), row.model_usage.values()
+def _row(sample: Any, task: str, epochs: int, scores: _Scores) -> Row:
+    case, prompt = case_key(task, str(sample.id)), _prompt(sample.input)
+    usages = sample.model_usage.values()
     costs = [usage.total_cost for usage in usages if usage.total_cost is not None]
-    message = row.error.message if row.error else score and score.explanation
-    detail = detail_of(
+    # Shuffling the choices moves the target's letter, and leaves the case the same.
+    text_only = content_hash(prompt, sorted(sample.choices) if sample.choices else sample.target)
+    further = [*_right_choices(sample), *_media(sample.input)]
+    given = sample.scores or {}
+    explained = [given[name] for name in [scores.scorer()] if name in given] or given.values()
+    row = Row(
+        case=case,
+        task=task,
+        metadata=sample.metadata,
+        fingerprint=content_hash(text_only, further) if further else text_only,
+        former=(case, text_only),
+        sample=sample.epoch - 1,
+        repeats=epochs,
+        scores=scores.of(sample),
         prompt=prompt,
-        output=row.output.completion,
-        message="The sample was invalidated." if row.invalidation else message,
-        raised=_raised(row.error) if row.error else "",
-        seconds=row.total_time,
+        output=sample.output.completion,
+        message="\n".join(score.explanation for score in explained if score.explanation),
+        seconds=sample.total_time,
         cost=sum(costs) if costs else None,
         tokens=sum(usage.total_tokens for usage in usages) if usages else None,
     )
-    # Shuffling the choices moves the target's letter, and leaves the case the same.
-    fingerprint = content_hash(prompt, sorted(row.choices) if row.choices else row.target)
-    return grouping.sample(
-        case,
-        scores.outcome(row, case),
-        row.metadata,
-        task,
-        fingerprint=fingerprint,
-        sample=row.epoch - 1,
-        repeats=epochs,
-        detail=detail,
-    )
+    if sample.invalidation:
+        row.outcome, row.message = "error", "The sample was invalidated."
+    elif sample.error:
+        row.outcome, row.message, row.raised = "error", sample.error.message, _raised(sample.error)
+    elif sample.limit and sample.limit.type in _INTERRUPTIONS:
+        row.outcome, row.raised = "error", _INTERRUPTIONS[sample.limit.type]
+        row.message = f"The sample was stopped by its {sample.limit.type} limit."
+    elif not (given and row.scores):
+        row.outcome = "error"
+    return row
+
+
+def _one_for_each_case(rows: list[Row], epochs: int) -> Iterator[Row]:
+    """A reducer makes one score of a case's epochs, which means less if any of them is missing."""
+    by_case: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_case[row.case].append(row)
+    for parts in by_case.values():
+        row = next((part for part in parts if part.outcome == "error"), parts[0])
+        if len(parts) < epochs:
+            row.outcome = "error"
+        for name in ("seconds", "cost", "tokens"):
+            values = [value for part in parts if (value := getattr(part, name)) is not None]
+            setattr(row, name, sum(values) if values else None)
+        row.sample, row.repeats = 0, 1
+        yield row
 
 
 def _prompt(given: Any) -> str:
@@ -171,6 +171,48 @@ def _prompt(given: Any) -> str:
     if isinstance(given, str):
         return given
     return "\n\n".join(message.text for message in given if message.role != "system")
+
+
+def _right_choices(sample: Any) -> list[str]:
+    """The answer key of a multiple-choice sample, as the texts that its letters stand for."""
+    by_letter = {chr(ord("A") + place): text for place, text in enumerate(sample.choices or ())}
+    targets = [sample.target] if isinstance(sample.target, str) else sample.target
+    answers: list[str] = []
+    for target in targets if by_letter else ():
+        letters = re.sub(r"[\s,]", "", target)
+        is_letters = set(letters) <= by_letter.keys()
+        answers += map(by_letter.__getitem__, letters) if is_letters else [target]
+    return sorted(answers)
+
+
+def _media(given: Any) -> list[str]:
+    """A log holds each image, recording or document as its address or as a hash of it."""
+    messages = () if isinstance(given, str) else (m for m in given if m.role != "system")
+    parts = (part for m in messages if not isinstance(m.content, str) for part in m.content)
+    kinds = ("image", "audio", "video", "document")
+    return [getattr(part, part.type) for part in parts if part.type in kinds]
+
+
+def _judges(spec: Any) -> dict[str, str]:
+    """A label for each scorer's model and settings, and for each model whose role is to judge."""
+    roles = {name: _model_name(model) for name, model in (spec.model_roles or {}).items()}
+    parts = {f"role {name}": model for name, model in roles.items() if _JUDGE_ROLE.search(name)}
+    for scorer in spec.scorers or ():
+        options = dict(scorer.options or {})
+        model = _model_name(options.pop("model", None))
+        if not model and "model_graded" in scorer.name:
+            # Without a model in its role, such a scorer asks the model that is being tested.
+            model = roles.get(str(options.get("model_role", "grader")), spec.model)
+        settings = f"settings {content_hash(options)[:8]}" if options else "default settings"
+        parts[scorer.name] = " + ".join(filter(None, (parts.get(scorer.name), model, settings)))
+    return {grader_label(f"{spec.task} {part}"): value for part, value in parts.items()}
+
+
+def _model_name(model: Any) -> str:
+    if isinstance(model, list):
+        return " + ".join(map(_model_name, model))
+    name = model.get("model") if isinstance(model, dict) else getattr(model, "model", model)
+    return str(name or "")
 
 
 def _raised(error: Any) -> str:

@@ -3,87 +3,57 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NoReturn
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from xml.etree.ElementTree import Element
 
 from ..errors import InputError, quoted
-from ..files import limits
-from ..files.reading import read_text, too_deep
-from ..runs.keys import case_key
-from ..runs.records import Outcome, Sample
+from ..files.xml_trees import read_xml
+from ..runs.keys import case_key, concealed
 from ..runs.run import Run
 from .choices import Choices
-from .importing import Grouping, detail_of, exception_name, imported_run
+from .junit_outcomes import outcome_of_test
 from .numbers import number
-from .tables import DEFAULT_CATEGORY
+from .rows import PLACEMENT_FIELDS, RESERVED_NAMES, Results, Row, run_of
+from .texts import shown
 
-# What test frameworks raise for a check that doesn't hold. Jest's is a bare `Error`.
-_ASSERTION = re.compile(
-    r"Assert|Expectation|ComparisonFailure|MultipleFailures|^Xunit\.|(^|\.)(Failed|Failure|Error)$"
-)
-_EXCEPTION = re.compile(r"\.|(Error|Exception|Timeout)$")
-_PYTEST_LAST_LINE = re.compile(r":\d+: ([A-Z]\w*)$")
-_PYTEST_PHASE = re.compile(r'failed on (setup|teardown) with "')
 _GATE_REASONS = ("wrong answer: ", "held out")
-_PYTEST_FATAL = ("collection failure", "internal error")
+# What pytest and go-junit-report say of code that couldn't be run at all.
+_FATAL_ERRORS = ("collection failure", "internal error", "Build error", "Runtime error")
+_GO_TEST = re.compile(r"(Test|Fuzz|Example)\w*(/\S*)?")
+_NOT_SCORES = (*PLACEMENT_FIELDS, *RESERVED_NAMES)
 
 
 def read_report(path: Path, choices: Choices) -> Run:
-    root = _parsed(path)
+    root = read_xml(path)
     _check_origin(path, root)
-    tests = list(_tests(root))
-    grouping = Grouping(path, choices, (_properties(test) for _, test in tests))
-    samples: dict[str, Sample] = {}
-    for suite, test in tests:
-        if _stops_the_run(test):
-            continue
-        sample = _sample(suite, test, grouping)
-        # pytest lists a test that failed a second time if its teardown fails too.
-        if samples.setdefault(sample.case, sample) is not sample and not _failed_teardown(test):
-            message = f"the test {quoted(test.get('name'))} occurs twice."
-            raise InputError.at(path, None, f"{message} Name each test once, and turn reruns off.")
+    rows: dict[str, Row] = {}
+    causes = []
+    for suite in root.iter():
+        if suite.tag == "testsuite" and suite.find("error") is not None:
+            causes.append(f"the suite {_named(suite)} ended in an error")
+        tests = suite.findall("testcase")
+        parents, unwritten = _go_parents(tests), _jest_todos(path, root, suite, tests)
+        for test in tests:
+            if cause := _stops_the_run(suite, test, parents):
+                causes.append(cause)
+            elif test.get("name") not in parents:
+                row = _row(suite, test, choices)
+                row.outcome = "skip" if test in unwritten else row.outcome
+                # pytest lists a test that failed a second time if its teardown fails too.
+                if rows.setdefault(row.case, row) is not row and not _failed_teardown(test):
+                    message = f"the test {shown(test.get('name'))} occurs twice."
+                    fix = "Name each test once, and turn reruns off."
+                    raise InputError.at(path, None, f"{message} {fix}")
+    if not rows:
+        cause = causes[0] if causes else "it has no test cases"
+        raise InputError.at(path, None, f"{cause}. Check the step that wrote it.")
     problems = [
         f"The run in {path} is not whole: {cause}. Fix that and run the tests again."
-        for cause in _problems(root)
+        for cause in causes[:3]
     ]
-    if not samples:
-        cause = next(_problems(root), "it has no test cases")
-        raise InputError.at(path, None, f"{cause}. Check the step that wrote it.")
-    return imported_run(str(path), path.name, list(samples.values()), {}, problems[:3])
-
-
-def _parsed(path: Path) -> Element:
-    parser, builder = expat.ParserCreate(), TreeBuilder()
-    depth = 0
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal depth
-        if (depth := depth + 1) > limits.NESTING:
-            raise too_deep(path, parser.CurrentLineNumber)
-        builder.start(tag.rpartition(":")[2], attributes)
-
-    def end(tag: str) -> None:
-        nonlocal depth
-        depth -= 1
-        builder.end(tag.rpartition(":")[2])
-
-    def doctype(name: str, system: str | None, public: str | None, declares: int) -> None:
-        # Entities can expand without bound or name other files, and no test runner writes any.
-        if declares or system:
-            refuse("it has a document type with declarations, which isn't read. Remove it.")
-
-    def refuse(message: str) -> NoReturn:
-        raise InputError.at(path, parser.CurrentLineNumber, message) from None
-
-    parser.buffer_text = True
-    parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, doctype
-    try:
-        parser.Parse(read_text(path, limits.DOCUMENT_BYTES).lstrip(), True)
-    except expat.ExpatError as error:
-        refuse(f"it is not valid XML ({expat.ErrorString(error.code)}). Write the report again.")
-    return builder.close()
+    results = Results(
+        str(path), path.name, list(rows.values()), problems=problems, scores_can_grade=False
+    )
+    return run_of(results, choices)
 
 
 def _check_origin(path: Path, root: Element) -> None:
@@ -110,86 +80,90 @@ def _is_from_gate(test: Element) -> bool:
     )
 
 
-def _tests(suite: Element) -> Iterator[tuple[Element, Element]]:
-    for child in suite:
-        if child.tag == "testcase":
-            yield suite, child
-        else:
-            yield from _tests(child)
+def _go_parents(tests: list[Element]) -> dict[str, bool]:
+    """Go lists a test beside its subtests. For each such test, whether any subtest failed."""
+    parents: dict[str, bool] = {}
+    for test in tests:
+        if "/" in (name := test.get("name", "")) and _GO_TEST.fullmatch(name):
+            for parent in _ancestors(name):
+                parents[parent] = parents.get(parent, False) or _has_failed(test)
+    return parents
 
 
-def _stops_the_run(test: Element) -> str:
+def _ancestors(name: str) -> Iterator[str]:
+    return (name[: slash.start()] for slash in re.finditer("/", name[:1000]))
+
+
+def _jest_todos(path: Path, root: Element, suite: Element, tests: list[Element]) -> set[Element]:
+    """jest-junit writes `it.todo` as a pass that took no time, and leaves it out of the count."""
+    is_jest = root.get("name") == "jest tests" or all(
+        test.get("classname") == test.get("name") for test in tests
+    )
+    counted = number(suite.get("tests"))
+    if not is_jest or counted is None or counted >= len(tests):
+        return set()
+    instant = {t for t in tests if t.get("time") == "0" and outcome_of_test(t)[0] == "pass"}
+    if len(instant) > len(tests) - counted:
+        message = (
+            f"the suite {_named(suite)} has an `it.todo`, which can't be told from its tests "
+            "that passed in no time. Change it to `it.skip`, or remove it."
+        )
+        raise InputError.at(path, None, message)
+    return instant
+
+
+def _stops_the_run(suite: Element, test: Element, go_parents: dict[str, bool]) -> str:
     """Why this is the mark of a run that broke off, and not a test."""
-    if not test.get("name"):
+    if not (name := test.get("name")):
         return "it was interrupted during a test"
+    if not _has_failed(test):
+        return ""
+    if name == "TestMain" or test.get("classname") == "Test suite failed to run":
+        return f"{_named(suite)} failed outside its tests"
+    if go_parents.get(name) is False:
+        return f"{_named(test)} failed outside its subtests"
     for error in test.iterfind("error"):
-        if (message := error.get("message")) in _PYTEST_FATAL:
-            return f"{message} in {quoted(test.get('name'))}"
+        if (message := error.get("message")) in _FATAL_ERRORS:
+            return f"{message} in {_named(test)}"
     return ""
 
 
-def _problems(root: Element) -> Iterator[str]:
-    yield from filter(None, map(_stops_the_run, root.iter("testcase")))
-    for suite in root.iter("testsuite"):
-        if suite.find("error") is not None:
-            yield f"the suite {quoted(suite.get('name'))} ended in an error"
+def _has_failed(test: Element) -> bool:
+    return any(child.tag in ("failure", "error") for child in test)
+
+
+def _named(element: Element) -> str:
+    """A name for text that is posted in public, where it must not be a prompt."""
+    return quoted(concealed(element.get("name", "")))
 
 
 def _failed_teardown(test: Element) -> bool:
     return any("on teardown" in e.get("message", "")[:30] for e in test.iterfind("error"))
 
 
-def _properties(test: Element) -> dict[str, str]:
-    found = test.iterfind("properties/property")
-    return {item.get("name", ""): item.get("value", item.text or "") for item in found}
-
-
-def _sample(suite: Element, test: Element, grouping: Grouping) -> Sample:
+def _row(suite: Element, test: Element, choices: Choices) -> Row:
     name, group = test.get("name", "").strip(), test.get("classname", "").strip()
     function, bracket, parameters = name.partition("[")
     qualified = f"{group}::{function}" if group else function
-    # Parameters may be a prompt, even in one word. With spaces, a baseline holds only their hash.
-    case = case_key(qualified, f" {parameters.removesuffix(']')} " if bracket else "")
     # Jest's class ends with the test's title, which may be a prompt.
     is_title = " " in group and group.endswith(name)
-    category = group if group and not is_title else suite.get("name", "").strip()
-    outcome, element, raised = _result(test)
-    properties = _properties(test)
-    detail = detail_of(
+    outcome, element, raised = outcome_of_test(test)
+    found = test.iterfind("properties/property")
+    properties = {item.get("name", ""): item.get("value", item.text or "") for item in found}
+    not_scores = {*_NOT_SCORES, *choices.names("id_field"), choices.category_field}
+    return Row(
+        # Parameters may be a prompt, even in one word. With spaces, a baseline holds their hash.
+        case=case_key(qualified, f" {parameters.removesuffix(']')} " if bracket else ""),
+        category=group if group and not is_title else suite.get("name", "").strip(),
+        metadata=properties,
+        sample=0,
+        outcome=outcome,
+        scores={name: value for name, value in properties.items() if name not in not_scores},
         prompt=properties.get("input"),
         output=properties.get("output"),
         message=None if element is None else element.get("message") or element.text,
         raised=raised,
-        seconds=number(test.get("time")),
+        seconds=number(properties.get("latency", test.get("time"))),
         cost=number(properties.get("cost")),
         tokens=number(properties.get("tokens")),
     )
-    return grouping.sample(case, outcome, properties, category or DEFAULT_CATEGORY, detail=detail)
-
-
-def _result(test: Element) -> tuple[Outcome, Element | None, str]:
-    # Maven's `flakyFailure` is a wrong answer that was retried into a pass.
-    failures = [*test.iterfind("failure"), *test.iterfind("flakyFailure")]
-    for failure in failures:
-        if not (raised := _raised(failure)) or _ASSERTION.search(raised):
-            return "fail", failure, ""
-    for error in (*failures, *test.iterfind("error")):
-        return "error", error, _raised(error)
-    skipped = test.find("skipped")
-    if skipped is not None or test.get("status") in ("notrun", "disabled", "skipped"):
-        return "skip", skipped, ""
-    return "pass", None, ""
-
-
-def _raised(element: Element) -> str:
-    """The exception's name, wherever this runner puts it; nothing if it names none."""
-    message, text = element.get("message", ""), (element.text or "").strip()
-    if phase := _PYTEST_PHASE.match(message):
-        message = message[phase.end() :].removesuffix('"')
-    if message.startswith("Failed: Timeout"):  # pytest-timeout ends a test with `pytest.fail`
-        return "Timeout"
-    last = match[1] if (match := _PYTEST_LAST_LINE.search(text[-300:])) else ""
-    for name in (exception_name(element.get("type", "")), exception_name(message)):
-        if _EXCEPTION.search(name):
-            return name
-    return last

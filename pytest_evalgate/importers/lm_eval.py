@@ -2,29 +2,30 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from ..errors import InputError, quoted
+from ..errors import InputError
 from ..files.json_rows import json_lines
 from ..files.reading import read_json
 from ..runs.keys import case_key, digest
-from ..runs.records import Detail, Sample
 from ..runs.run import Run
 from .choices import Choices
-from .importing import Grouping, detail_of, graded, imported_run, shaped
-from .tables import DEFAULT_CATEGORY
+from .rows import Results, Row, run_of, shaped
+from .table_layout import DEFAULT_CATEGORY
+from .texts import shown
 
 _TOOL = "lm-evaluation-harness"
 _FILE_NAME = re.compile(
     r"samples_(.+?)(?:_(\d{4}-\d\d-\d\dT[\d.-]+))?\.jsonl(?:\.gz)?", re.IGNORECASE
 )
+# Under `perplexity`, a sample holds its log-likelihood, which runs the other way.
+_LOG_PERPLEXITY = "log_perplexity"
 
 
-class _Row(msgspec.Struct):
+class _Line(msgspec.Struct):
     doc_id: int
     doc: dict[str, Any] = {}
     target: Any = None
@@ -41,16 +42,7 @@ class _Row(msgspec.Struct):
 class _Summary(msgspec.Struct):
     model_name: str | None = None
     sizes: dict[str, dict[str, float]] = msgspec.field(default_factory=dict, name="n-samples")
-
-
-class _Answer(NamedTuple):
-    """What is kept of a row, which also holds its few-shot prompts at length."""
-
-    doc_id: int
-    fingerprint: str
-    scores: dict[str, Any]
-    fields: dict[str, Any]
-    detail: Detail
+    higher_is_better: dict[str, dict[str, bool | None] | None] = {}
 
 
 class _TaskFile(NamedTuple):
@@ -91,61 +83,83 @@ def read_folder(folder: Path, choices: Choices) -> dict[str, Run]:
 
 def _run(source: str, files: list[_TaskFile], choices: Choices) -> Run:
     summaries = {time: _summary(files[0].path.parent, time) for time in {f.time for f in files}}
-    answers = {file: _answers(file.path, choices) for file in files}
-    every_fields = (answer.fields for part in answers.values() for answer in part)
-    grouping = Grouping(Path(source), choices, every_fields)
-    samples = [s for file in files for s in _samples(file, answers[file], grouping, choices)]
-    problems = [
-        f"{file.path} holds {len(part):,} of its {size:,.0f} documents. Copy it again."
-        for file, part in answers.items()
-        if len(part) < (size := summaries[file.time].sizes.get(file.task, {}).get("effective", 0))
-    ]
+    rows: list[Row] = []
+    problems = []
+    directions: dict[str, set[bool | None]] = defaultdict(set)
+    for file in files:
+        summary, part = summaries[file.time], _rows(file, choices)
+        rows += part
+        if len(part) < (size := summary.sizes.get(file.task, {}).get("effective", 0)):
+            problems.append(
+                f"{file.path} holds {len(part):,} of its {size:,.0f} documents. Copy it again."
+            )
+        given = (summary.higher_is_better.get(file.task) or {}) | {_LOG_PERPLEXITY: False}
+        for name in {name for row in part for name in row.scores}:
+            directions[name].add(given.get(name))
+    for name, found in directions.items():
+        if {True, False} <= found:
+            message = f"a higher {shown(name)} is better in one task and worse in another."
+            raise InputError.at(source, None, f"{message} Compare their files one at a time.")
     model = ", ".join(sorted({s.model_name for s in summaries.values() if s.model_name}))
-    labels = {"model": model, **choices.labels("metric", "filter")}
-    return imported_run(source, model or "lm-eval", samples, labels, problems)
+    labels = {"model": model, **choices.labels("filter")}
+    lower = [name for name, found in directions.items() if False in found]
+    return run_of(Results(source, model or "lm-eval", rows, labels, lower, problems), choices)
 
 
 def _summary(folder: Path, time: str) -> _Summary:
-    path = folder / f"results_{time}.json"
-    return shaped(read_json(path), _Summary, path, None, _TOOL) if path.is_file() else _Summary()
+    """It is `results_TIME.json`, or `run_TIME.json` after `--output_path run.json`."""
+    for path in sorted(folder.glob(f"*_{time}.json")) if time else ():
+        return shaped(read_json(path), _Summary, path, None, _TOOL)
+    return _Summary()
 
 
-def _answers(path: Path, choices: Choices) -> list[_Answer]:
-    by_filter: dict[str, list[_Answer]] = defaultdict(list)
-    for objects, lines in json_lines(path):
-        for raw, line in zip(objects, lines, strict=True):
-            row = shaped(raw, _Row, path, line, _TOOL)
-            by_filter[row.filter].append(_answer(row, raw, choices))
+def _rows(file: _TaskFile, choices: Choices) -> list[Row]:
+    # A document can be long, so its fields are kept only where an option may name one.
+    keeps_fields = choices.category_field is not None or bool(choices.names("id_field"))
+    by_filter: dict[str, list[Row]] = defaultdict(list)
+    for objects, numbers in json_lines(file.path):
+        for raw, number in zip(objects, numbers, strict=True):
+            line = shaped(raw, _Line, file.path, number, _TOOL)
+            by_filter[line.filter].append(_row(file.task, line, raw, keeps_fields=keeps_fields))
     if not by_filter:
-        raise InputError.at(path, None, "it has no samples. Run the task again.")
-    return by_filter[choices.chosen(path, "filter", by_filter)]
+        raise InputError.at(file.path, None, "it has no samples. Run the task again.")
+    rows = by_filter[choices.chosen(file.path, "filter", by_filter)]
+    if not any(row.scores for row in rows):
+        raise InputError.at(file.path, None, "no sample is scored. Run it without --predict_only.")
+    ((case, count),) = Counter(row.case for row in rows).most_common(1)
+    if count > 1:
+        message = f"the document {case} occurs {count} times. Keep one run and one filter."
+        raise InputError.at(file.path, None, message)
+    return rows
 
 
-def _answer(row: _Row, raw: dict[str, Any], choices: Choices) -> _Answer:
+def _row(task: str, line: _Line, raw: dict[str, Any], *, keeps_fields: bool) -> Row:
     # Older releases don't list the metrics: they are the keys that are left.
-    metrics = row.metrics or [name for name in raw if name not in _Row.__struct_fields__]
-    answer, target = quoted(_first(row.filtered_resps), 200), quoted(row.target, 200)
-    generated = isinstance(row.filtered_resps, list) and len(row.filtered_resps) == 1
-    return _Answer(
-        doc_id=row.doc_id,
-        fingerprint=digest(row.doc_hash) if row.doc_hash else "",
-        scores={name: raw.get(name) for name in metrics},
+    metrics = line.metrics or [name for name in raw if name not in _Line.__struct_fields__]
+    scores = {name: raw.get(name) for name in metrics}
+    if isinstance(likelihood := scores.get("perplexity"), float) and likelihood <= 0:
+        scores[_LOG_PERPLEXITY] = -likelihood
+        del scores["perplexity"]
+    row = Row(
+        case=case_key(task, str(line.doc_id)),
+        task=task,
         # A public data set's own `category` or `split` is no instruction to the gate.
-        fields=_short_fields(row.doc) if "category_field" in choices.options else {},
-        detail=detail_of(
-            prompt=_first(row.arguments),
-            output=_first(row.resps) if generated else row.filtered_resps,
-            message=f"answered {answer}; the target is {target}" if generated else None,
-        ),
+        other_fields=_plain_fields(line.doc) if keeps_fields else {},
+        fingerprint=digest(line.doc_hash) if line.doc_hash else "",
+        sample=0,
+        scores=scores,
+        prompt=_first(line.arguments),
+        output=line.filtered_resps,
     )
+    if isinstance(line.filtered_resps, list) and len(line.filtered_resps) == 1:
+        row.output = _first(line.resps)
+        row.outcome = "error" if line.resps == [[None]] else "scored"  # The API sent no answer.
+        row.message = f"answered {_first(line.filtered_resps)!r}; the target is {line.target!r}"
+    return row
 
 
-def _short_fields(doc: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: value[:200] if isinstance(value, str) else value
-        for name, value in doc.items()
-        if not isinstance(value, list | dict) and name not in ("cluster", "cluster_id", "split")
-    }
+def _plain_fields(doc: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in doc.items() if not isinstance(value, list | dict)}
 
 
 def _first(value: Any) -> Any:
@@ -153,27 +167,3 @@ def _first(value: Any) -> Any:
     while value and isinstance(value, list | dict):
         value = next(iter(value.values() if isinstance(value, dict) else value))
     return value
-
-
-def _samples(
-    file: _TaskFile, answers: list[_Answer], grouping: Grouping, choices: Choices
-) -> Iterator[Sample]:
-    metrics = sorted({name for answer in answers for name in answer.scores})
-    if not metrics:
-        raise InputError.at(file.path, None, "no sample is scored. Run it without --predict_only.")
-    metric = choices.chosen(file.path, "metric", metrics)
-    ((doc_id, count),) = Counter(answer.doc_id for answer in answers).most_common(1)
-    if count > 1:
-        message = f"the document {doc_id} occurs {count} times. Keep one run and one filter."
-        raise InputError.at(file.path, None, message)
-    for answer in answers:
-        case = case_key(file.task, str(answer.doc_id))
-        outcome = graded(answer.scores.get(metric), choices, file.path, case)
-        yield grouping.sample(
-            case,
-            outcome,
-            answer.fields,
-            file.task,
-            fingerprint=answer.fingerprint,
-            detail=answer.detail,
-        )

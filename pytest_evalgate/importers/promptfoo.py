@@ -2,94 +2,25 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
-from ..errors import InputError, quoted
+from ..errors import InputError
 from ..files.json_rows import json_lines
-from ..runs.records import Outcome, Sample
+from ..runs.labels import label_value
 from ..runs.run import Run
 from .choices import Choices, Named
-from .importing import (
-    Grouping,
-    content_hash,
-    detail_of,
-    exception_name,
-    graded,
-    imported_run,
-    shaped,
-)
-from .tables import DEFAULT_CATEGORY
+from .exceptions import exception_name
+from .promptfoo_format import Response, Result, public_id
+from .promptfoo_graders import Outages, checks_of, is_wrong_anyway, judge_labels
+from .rows import Results, Row, content_hash, run_of, shaped, single_value, told_apart
+from .texts import shown
 
 _TOOL = "promptfoo"
 _ERROR = 2  # of `failureReason`; `error` is set on wrong answers too
 _SHORT_NAME = re.compile(r"[\w.-]{1,60}", re.ASCII)
-_URL_SECRETS = re.compile(r"(?<=://)[^/@]*@|\?.*")
 _RUNTIME_VARS = ("__", "_conversation", "sessionId")
-
-
-class _Provider(msgspec.Struct):
-    id: str = ""
-    label: str | None = None
-
-    @property
-    def name(self) -> str:
-        return self.label or _URL_SECRETS.sub("", self.id[:500])
-
-
-class _Prompt(msgspec.Struct):
-    raw: str = ""
-    label: str = ""
-
-
-class _Test(msgspec.Struct):
-    description: Any = None
-    vars: dict[str, Any] | None = None
-    metadata: dict[str, Any] | None = None
-    assertions: list[dict[str, Any]] | None = msgspec.field(default=None, name="assert")
-
-
-class _Usage(msgspec.Struct):
-    total: float | None = None
-
-
-class _Response(msgspec.Struct, rename="camel"):
-    output: Any = None
-    token_usage: _Usage | None = None
-
-
-class _Check(msgspec.Struct):
-    passed: bool = msgspec.field(default=False, name="pass")
-    metadata: dict[str, Any] | None = None
-
-
-class _Grading(msgspec.Struct, rename="camel"):
-    component_results: list[_Check | None] | None = None
-
-
-class _Row(msgspec.Struct, rename="camel"):
-    success: bool
-    provider: _Provider
-    prompt: _Prompt
-    test_case: _Test = msgspec.field(default_factory=_Test)
-    vars: dict[str, Any] | None = None
-    prompt_idx: int = 0
-    test_idx: int = 0
-    failure_reason: int | None = None
-    error: str | None = None
-    score: float | None = None
-    named_scores: dict[str, float | None] | None = None
-    response: _Response | None = None
-    grading_result: _Grading | None = None
-    latency_ms: float | None = None
-    cost: float | None = None
-
-    @property
-    def metadata(self) -> dict[str, Any]:
-        return self.test_case.metadata or {}
 
 
 class _Column(NamedTuple):
@@ -97,56 +28,72 @@ class _Column(NamedTuple):
 
     provider: str
     prompt: str
-    rows: list[_Row]
+    results: list[Result]
 
     def spellings(self, option: Named) -> tuple[str, str]:
-        row = self.rows[0]
+        first = self.results[0]
         if option == "provider":
-            return self.provider, _URL_SECRETS.sub("", row.provider.id[:500])
-        return self.prompt, row.prompt.label
+            return self.provider, public_id(first.provider.id)
+        return self.prompt, first.prompt.title
 
 
-def read_document(path: Path, results: object, choices: Choices) -> dict[str, Run]:
-    return _runs(path, shaped(results, list[_Row], path, None, _TOOL), choices)
+def read_document(path: Path, document: dict[str, Any], choices: Choices) -> dict[str, Run]:
+    """The command nests the results one level deeper than the library does."""
+    summary = document["results"] if isinstance(document["results"], dict) else document
+    results = shaped(summary.get("results"), list[Result], path, None, _TOOL)
+    shared: Any = document
+    for key in ("config", "defaultTest", "vars"):
+        shared = shared.get(key) if isinstance(shared, dict) else None
+    return _runs(path, results, shared if isinstance(shared, dict) else {}, choices)
 
 
 def read_lines(path: Path, choices: Choices) -> dict[str, Run]:
-    rows = [
-        shaped(raw, _Row, path, line, _TOOL)
+    results = [
+        shaped(raw, Result, path, line, _TOOL)
         for objects, lines in json_lines(path)
         for raw, line in zip(objects, lines, strict=True)
     ]
-    return _runs(path, rows, choices)
+    return _runs(path, results, {}, choices)
 
 
-def _runs(path: Path, rows: list[_Row], choices: Choices) -> dict[str, Run]:
-    if not rows:
+def _runs(
+    path: Path, results: list[Result], shared: dict[str, Any], choices: Choices
+) -> dict[str, Run]:
+    """`shared` has the variables of `defaultTest`, which belong to what is being tested."""
+    if not results:
         raise InputError.at(path, None, "it has no results. Check the step that wrote it.")
-    grouping = Grouping(path, choices, (row.metadata for row in rows))
-    columns = _kept(path, _kept(path, _columns(rows), choices, "provider"), choices, "prompt")
-    providers, prompts, _ = zip(*columns, strict=True)
-    runs = {}
-    for column in columns:
-        parts = [column.provider] if len(set(providers)) > 1 or len(columns) == 1 else []
-        name = "/".join([*parts, column.prompt] if len(set(prompts)) > 1 else parts)
-        labels = {"model": column.provider, "prompt": column.prompt}
-        samples = list(_samples(path, column.rows, grouping, choices))
-        source = f"{path}@{name}" if len(columns) > 1 else str(path)
-        runs[name] = imported_run(source, name, samples, labels | choices.labels("metric"))
+    columns = _kept(path, _kept(path, _columns(results), choices, "provider"), choices, "prompt")
+    suites = _suites(columns)
+    providers = [label_value(column.provider for column in suite) for suite in suites]
+    prompts = [label_value(column.prompt for column in suite) for suite in suites]
+
+    def choose_score(names: Collection[str]) -> str:
+        return choices.chosen(path, "metric", names) if choices.names("metric") else "score"
+
+    outages, runs = Outages(results), {}
+    for suite, provider, prompt in zip(suites, providers, prompts, strict=True):
+        parts = [provider] if len(set(providers)) > 1 or len(suites) == 1 else []
+        name = "/".join([*parts, prompt] if len(set(prompts)) > 1 else parts)
+        labels = judge_labels(result for column in suite for result in column.results)
+        labels |= {"model": provider, "prompt": prompt}
+        labels["shared variables"] = content_hash(shared)[:8] if shared else ""
+        rows = list(_rows(path, suite, shared, outages, choices))
+        source = f"{path}@{name}" if len(suites) > 1 else str(path)
+        runs[name] = run_of(Results(source, name, rows, labels, choose_score=choose_score), choices)
     return runs
 
 
-def _columns(rows: list[_Row]) -> list[_Column]:
-    grouped: dict[tuple[int, str, str], list[_Row]] = defaultdict(list)
-    for row in sorted(rows, key=lambda row: (row.prompt_idx, row.test_idx)):
-        grouped[row.prompt_idx, row.provider.name, row.prompt.label].append(row)
+def _columns(results: list[Result]) -> list[_Column]:
+    grouped: dict[tuple[int | None, str, str], list[Result]] = defaultdict(list)
+    for result in sorted(results, key=lambda each: (each.prompt_idx or 0, each.test_idx or 0)):
+        grouped[result.prompt_idx, result.provider.name, result.prompt.title].append(result)
     prompts: dict[str, str] = {}
     seen: Counter[tuple[str, str]] = Counter()
     columns = []
-    for (_, provider, label), members in grouped.items():
+    for (_, provider, title), members in grouped.items():
         # An unlabelled prompt's label is its text, which must not reach a baseline.
-        is_name = _SHORT_NAME.fullmatch(label) and label != members[0].prompt.raw
-        prompt = prompts.setdefault(label, label if is_name else f"prompt-{len(prompts) + 1}")
+        is_name = _SHORT_NAME.fullmatch(title) and title != members[0].prompt.raw
+        prompt = prompts.setdefault(title, title if is_name else f"prompt-{len(prompts) + 1}")
         seen[provider, prompt] += 1
         # One model may be listed twice, with other settings and no label.
         suffix = f"#{seen[provider, prompt]}" if seen[provider, prompt] > 1 else ""
@@ -157,83 +104,124 @@ def _columns(rows: list[_Row]) -> list[_Column]:
 def _kept(path: Path, columns: list[_Column], choices: Choices, option: Named) -> list[_Column]:
     if not (wanted := choices.names(option)):
         return columns
-    by_name = [column for column in columns if column.spellings(option)[0] in wanted]
-    if kept := by_name or [c for c in columns if c.spellings(option)[1] in wanted]:
-        return kept
+    for spelling in (0, 1):
+        if kept := [column for column in columns if column.spellings(option)[spelling] in wanted]:
+            choices.use(option, *(name for column in kept for name in column.spellings(option)))
+            return kept
     available = [
-        quoted(name) + (f" ({quoted(other, 40)})" if other != name else "")
+        shown(name) + (f" ({shown(other, 40)})" if other != name else "")
         for name, other in dict.fromkeys(column.spellings(option) for column in columns)
     ]
     raise choices.unchosen(path, option, available)
 
 
-def _samples(
-    path: Path, rows: list[_Row], grouping: Grouping, choices: Choices
-) -> Iterator[Sample]:
-    metrics = sorted({name for row in rows for name in row.named_scores or ()})
-    metric = choices.chosen(path, "metric", metrics) if choices.names("metric") else ""
-    fingerprints = [content_hash(_vars(row), _asserted(row.test_case.assertions)) for row in rows]
-    drawn: Counter[str] = Counter()
-    cases = _case_keys(rows, fingerprints, grouping)
-    for row, case, fingerprint in zip(rows, cases, fingerprints, strict=True):
-        response, raised = row.response or _Response(), _raised(row)
-        outcome: Outcome = "pass" if row.success else "fail"
-        if raised is not None:
-            outcome = "error"
-        elif metric or "threshold" in choices.options:
-            score = (row.named_scores or {}).get(metric) if metric else row.score
-            outcome = graded(score, choices, path, case)
-        detail = detail_of(
-            prompt=row.prompt.raw or _vars(row),
+def _suites(columns: list[_Column]) -> list[list[_Column]]:
+    """Columns with the same tests are rivals. Those that share out the tests make up one run."""
+    if _share_out_tests(columns, limited_by="providers"):
+        return [columns]
+    by_provider: dict[str, list[_Column]] = defaultdict(list)
+    for column in columns:
+        by_provider[column.provider].append(column)
+    whole = {name for name, own in by_provider.items() if _share_out_tests(own, "prompts")}
+    return [
+        by_provider[column.provider] if column.provider in whole else [column]
+        for column in columns
+        if column.provider not in whole or column is by_provider[column.provider][0]
+    ]
+
+
+def _share_out_tests(columns: list[_Column], limited_by: str) -> bool:
+    tests = [frozenset(result.test_idx for result in column.results) for column in columns]
+    if sum(map(len, tests)) == len(frozenset().union(*tests)):
+        return True
+    results = (result for column in columns for result in column.results)
+    return len(set(tests)) == len(tests) and any(getattr(r.test_case, limited_by) for r in results)
+
+
+def _rows(
+    path: Path, suite: list[_Column], shared: dict[str, Any], outages: Outages, choices: Choices
+) -> Iterator[Row]:
+    results = [result for column in suite for result in column.results]
+    keys, fingerprints = _identities(path, results, shared, choices)
+    # A test that ran with several of the suite's prompts or providers is a case for each.
+    places = [content_hash(c.provider, c.prompt) for c in suite for _ in c.results]
+    keys = told_apart(keys, places)
+    formers = zip(*_identities(path, results, {}, choices), strict=True) if shared else None
+    _check_repeats(path, results, keys)
+    for result, key, fingerprint in zip(results, keys, fingerprints, strict=True):
+        response = result.response or Response()
+        row = Row(
+            case=key,
+            metadata=result.metadata,
+            other_fields=_vars(result, {}),
+            fingerprint=fingerprint,
+            former=next(formers) if formers else None,
+            outcome="pass" if result.success else "fail",
+            scores={"score": result.score, **(result.named_scores or {})},
+            prompt=result.prompt.raw or _vars(result, {}),
             output=response.output,
-            message=row.error,
-            raised=raised or "",
-            seconds=None if row.latency_ms is None else row.latency_ms / 1000,
-            cost=row.cost,
+            message=result.error,
+            seconds=None if result.latency_ms is None else result.latency_ms / 1000,
+            cost=result.cost,
             tokens=response.token_usage.total if response.token_usage else None,
         )
-        yield grouping.sample(
-            case,
-            outcome,
-            row.metadata,
-            DEFAULT_CATEGORY,
-            fingerprint=fingerprint,
-            sample=drawn[case],
-            detail=detail,
-        )
-        drawn[case] += 1
+        ungraded = result.failure_reason is None and result.error and not result.grading_result
+        if not result.success and (result.failure_reason == _ERROR or ungraded):
+            row.outcome, row.raised = "error", exception_name(result.error or "")
+        elif failed := outages.in_result(result):
+            row.scores = {}  # promptfoo scores a failed grader as 0.
+            if not is_wrong_anyway(result, failed):
+                row.outcome, row.raised, row.message = "error", "GraderError", failed[-1].reason
+        yield row
 
 
-def _case_keys(rows: list[_Row], fingerprints: list[str], grouping: Grouping) -> list[str]:
-    """Tests that share an id or their variables are told apart, or they would pass as repeats."""
-    ids = [grouping.name(row.metadata, "id") or f"#{content_hash(_vars(row))}" for row in rows]
-    contents = [
-        content_hash(fingerprint, row.test_case.description, grouping.category(row.metadata))
-        for row, fingerprint in zip(rows, fingerprints, strict=True)
-    ]
-    pairs = list(zip(ids, contents, strict=True))
-    tests = Counter(case for case, _ in set(pairs))
-    return [case if tests[case] == 1 else f"{case}#{content[:8]}" for case, content in pairs]
+def _identities(
+    path: Path, results: list[Result], shared: dict[str, Any], choices: Choices
+) -> tuple[list[str], list[str]]:
+    """Each result's key and fingerprint."""
+    ids, fingerprints, contents, wordings = [], [], [], []
+    field = choices.category_field or "category"
+    for result in results:
+        test, own = result.test_case, _vars(result, shared)
+        ids.append(single_value(path, "id", result.metadata.get("id")) or f"#{content_hash(own)}")
+        # A grading provider's settings are left out, because they differ between machines.
+        asserted = [
+            [assertion.get(name) for name in ("type", "value", "threshold", "assert")]
+            for assertion in test.assertions or ()
+        ]
+        fingerprints.append(content_hash(own, asserted))
+        category = single_value(path, field, result.metadata.get(field))
+        contents.append(content_hash(fingerprints[-1], test.description, category))
+        affixes = [(test.options or {}).get(name) for name in ("prefix", "suffix")]
+        wordings.append(content_hash(affixes, test.provider_output))
+    return told_apart(told_apart(ids, contents), wordings), fingerprints
 
 
-def _vars(row: _Row) -> dict[str, Any]:
-    given = row.vars if row.test_case.vars is None else row.test_case.vars
-    return {name: v for name, v in (given or {}).items() if not name.startswith(_RUNTIME_VARS)}
+def _vars(result: Result, shared: dict[str, Any]) -> dict[str, Any]:
+    given = result.vars if result.test_case.vars is None else result.test_case.vars
+    return {
+        name: value
+        for name, value in (given or {}).items()
+        if not name.startswith(_RUNTIME_VARS) and not (name in shared and shared[name] == value)
+    }
 
 
-def _asserted(assertions: Iterable[dict[str, Any]] | None) -> list[object]:
-    """Without a grading provider's settings, which differ between machines."""
-    kept = ("type", "value", "threshold", "assert")
-    return [[assertion.get(name) for name in kept] for assertion in assertions or ()]
-
-
-def _raised(row: _Row) -> str | None:
-    """The error's type, empty if it names none; None for a row that was answered and graded."""
-    if row.success:
-        return None
-    ungraded = row.failure_reason is None and row.error and not row.grading_result
-    if row.failure_reason == _ERROR or ungraded:
-        return exception_name(row.error or "")
-    checks = row.grading_result.component_results if row.grading_result else None
-    failed = [check.metadata or {} for check in checks or () if check and not check.passed]
-    return "GraderError" if failed and all(check.get("graderError") for check in failed) else None
+def _check_repeats(path: Path, results: list[Result], keys: list[str]) -> None:
+    """Where prompts aren't numbered, only results that were asked alike count as repeats."""
+    prompts: dict[str, str] = {}
+    assertions: dict[str, str] = {}
+    for result, key in zip(results, keys, strict=True):
+        if result.prompt_idx is not None:
+            continue
+        differs = prompts.setdefault(key, result.prompt.raw) != result.prompt.raw
+        if result.grading_result and result.grading_result.component_results:
+            parts = list(checks_of(result.grading_result))[1:]
+            asserted = content_hash(sorted(content_hash(part.assertion) for part in parts))
+            differs |= assertions.setdefault(key, asserted) != asserted
+        if differs:
+            message = (
+                "results with the same variables have different prompts or assertions, and this "
+                "release of promptfoo doesn't say which test each belongs to. Upgrade promptfoo, "
+                "or give each test variables of its own."
+            )
+            raise InputError.at(path, None, message)

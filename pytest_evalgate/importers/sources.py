@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, listed, quoted, suggestion
 from ..files import limits
+from ..files.json_rows import keys_of_rows
+from ..files.names import keyword
 from ..files.reading import first_line, is_zip, read_json, suffix
 from ..runs.run import Run
 from ..runs.stored import is_stored_run, read_stored
 from ..store.latest import check_is_latest
 from ..store.log import Log
 from .choices import Choices, Options
+from .table_layout import Layout
 from .tables import read_csv_table, read_json_lines_table, read_objects_table
 
 if TYPE_CHECKING:
@@ -29,7 +32,24 @@ _ARRAY = re.compile(r"\[\s*([{\]]|$)")
 
 def read_run(source: str | Path, log: Log | None = None, **options: "Unpack[Options]") -> Run:
     """Exactly one run. The keywords are the command's options, such as `scorer="match"`."""
-    runs = _named_runs(str(source), log, Choices(options))
+    choices = Choices(options)
+    run = only_run(str(source), log, choices)
+    choices.check_used([str(source)])
+    return run
+
+
+def read_runs(
+    source: str | Path, log: Log | None = None, **options: "Unpack[Options]"
+) -> list[Run]:
+    """The runs in a file, the one chosen by `FILE@NAME`, or one from the log."""
+    choices = Choices(options)
+    runs = named_runs(str(source), log, choices)
+    choices.check_used([str(source)])
+    return list(runs.values())
+
+
+def only_run(source: str, log: Log | None, choices: Choices) -> Run:
+    runs = named_runs(source, log, choices)
     *others, last = runs
     if others:
         labels = [run.header.labels for run in runs.values()]
@@ -46,14 +66,7 @@ def read_run(source: str | Path, log: Log | None = None, **options: "Unpack[Opti
     return runs[last]
 
 
-def read_runs(
-    source: str | Path, log: Log | None = None, **options: "Unpack[Options]"
-) -> list[Run]:
-    """The runs in a file, the one chosen by `FILE@NAME`, or one from the log."""
-    return list(_named_runs(str(source), log, Choices(options)).values())
-
-
-def _named_runs(source: str, log: Log | None, choices: Choices) -> dict[str, Run]:
+def named_runs(source: str, log: Log | None, choices: Choices) -> dict[str, Run]:
     if os.path.exists(source):
         return _read_file(Path(source), choices)
     for at in (index for index, character in enumerate(source) if character == "@"):
@@ -63,7 +76,7 @@ def _named_runs(source: str, log: Log | None, choices: Choices) -> dict[str, Run
                 message = f"it has no run {quoted(name)}. {suggestion(name, filter(None, runs))}"
                 raise InputError.at(path, None, message)
             return {name: runs[name]}
-    return _only(_logged(source, log))
+    return _stored(_logged(source, log), choices)
 
 
 def _logged(name: str, log: Log | None) -> Run:
@@ -88,6 +101,21 @@ def _only(run: Run) -> dict[str, Run]:
     return {run.header.run_id: run}
 
 
+def _stored(run: Run, choices: Choices) -> dict[str, Run]:
+    """A stored run keeps its grades, so an option must agree with the one that gave them."""
+    for option, given in choices.labels("scorer", "metric", "filter").items():
+        if (stored := run.header.labels.get(option)) is None:
+            continue
+        if set(map(keyword, stored.split(", "))).isdisjoint(map(keyword, given.split(", "))):
+            message = (
+                f"it was graded with --{option} {quoted(stored)}, and can't be graded again with "
+                f"{quoted(given)}. Give the same option, or promote the original results again."
+            )
+            raise InputError.at(run.source, None, message)
+        choices.use(option, *([choices.threshold] if option == "threshold" else stored.split(", ")))
+    return _only(run)
+
+
 def _read_file(path: Path, choices: Choices) -> dict[str, Run]:
     if path.is_dir():
         from . import lm_eval
@@ -96,11 +124,11 @@ def _read_file(path: Path, choices: Choices) -> dict[str, Run]:
     if suffix(path) in (".xlsx", ".xls", ".ods", ".parquet"):
         raise InputError.at(path, None, "this format isn't read. Export it as CSV.")
     if is_zip(path):
-        from . import inspect_ai
+        from . import inspect_ai, inspect_files
 
-        return _only(inspect_ai.read_archive(path, choices))
+        return _only(inspect_ai.read_log(path, inspect_files.open_archive(path), choices))
     if is_stored_run(path):
-        return _only(read_stored(path))
+        return _stored(read_stored(path), choices)
     start = first_line(path)
     if _XML.match(start):
         from . import junit
@@ -115,16 +143,28 @@ def _read_file(path: Path, choices: Choices) -> dict[str, Run]:
 def _read_json(path: Path, choices: Choices) -> dict[str, Run]:
     line = first_line(path, limits.DOCUMENT_BYTES)
     if (first := _whole_object(line)) is not None:
-        return _read_tool(path, first, choices) or read_json_lines_table(path, choices)
-    if suffix(path) in _JSON_LINES and not _ARRAY.match(line) and line.strip() != "{":
+        if runs := _read_tool(path, first, choices):
+            return runs
+        if suffix(path) != ".json" or not _holds_rows(first, choices):
+            return read_json_lines_table(path, choices)
+    elif suffix(path) in _JSON_LINES and not _ARRAY.match(line) and line.strip() != "{":
         return read_json_lines_table(path, choices)
     document = read_json(path)
-    if isinstance(document, dict) and (runs := _read_tool(path, document, choices)):
-        return runs
+    if isinstance(document, dict):
+        if runs := _read_tool(path, document, choices):
+            return runs
+        document = document[keys[0]] if len(keys := keys_of_rows(document)) == 1 else None
     if not (isinstance(document, list) and all(isinstance(row, dict) for row in document)):
         message = "expected an array of objects, one for each result, or a known tool's results."
         raise InputError.at(path, None, f"{message} Export the rows alone.")
     return read_objects_table(path, document, choices)
+
+
+def _holds_rows(first: dict[str, Any], choices: Choices) -> bool:
+    """Whether an object keeps a table under a key, and isn't a table's first row itself."""
+    layout = Layout(choices)
+    layout.see(set(map(keyword, first)))
+    return bool(keys_of_rows(first)) and not layout.has_ids
 
 
 def _whole_object(line: str) -> dict[str, Any] | None:
@@ -136,9 +176,9 @@ def _whole_object(line: str) -> dict[str, Any] | None:
 def _read_tool(path: Path, first: dict[str, Any], choices: Choices) -> dict[str, Run] | None:
     """The runs, if the file's first or only object is a known tool's."""
     if isinstance(first.get("eval"), dict) and "status" in first:
-        from . import inspect_ai
+        from . import inspect_ai, inspect_files
 
-        return _only(inspect_ai.read_json_log(path, choices))
+        return _only(inspect_ai.read_log(path, inspect_files.open_json_log(path), choices))
     if {"doc_id", "filtered_resps"} <= first.keys():
         from . import lm_eval
 
@@ -150,8 +190,22 @@ def _read_tool(path: Path, first: dict[str, Any], choices: Choices) -> dict[str,
         from . import promptfoo
 
         return promptfoo.read_lines(path, choices)
-    if isinstance(summary := first.get("results"), dict) and "results" in summary:
+    summary = first.get("results")
+    if (isinstance(summary, dict) and "results" in summary) or {"results", "stats"} <= first.keys():
         from . import promptfoo
 
-        return promptfoo.read_document(path, summary["results"], choices)
+        return promptfoo.read_document(path, first, choices)
+    if "testRunData" in first or {"testCases", "conversationalTestCases"} <= first.keys():
+        from . import deepeval
+
+        return _only(deepeval.read_test_run(path, first, choices))
+    if any(_is_from_pydantic_evals(first.get(key)) for key in ("cases", "failures")):
+        from . import pydantic_evals
+
+        return _only(pydantic_evals.read_report(path, first, choices))
     return None
+
+
+def _is_from_pydantic_evals(cases: object) -> bool:
+    first = cases[0] if isinstance(cases, list) and cases else None
+    return isinstance(first, dict) and ("task_duration" in first or "error_stacktrace" in first)

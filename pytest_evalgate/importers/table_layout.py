@@ -1,10 +1,11 @@
 """Which of a table's columns holds what."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from ..files.names import keyword
 from .choices import Choices
 
+DEFAULT_CATEGORY = "default"
 # Where a table has several of a role's names, the earliest here is used.
 _NAMES: dict[str, tuple[str, ...]] = {
     "case_id": ("case_id", "caseid", "item_id", "itemid", "id", "example_id"),
@@ -21,6 +22,10 @@ _NAMES: dict[str, tuple[str, ...]] = {
 }
 TEXT_ROLES = ("input", "output", "message", "error")
 _USUAL_NUMBERS = ("cost", "latency", "tokens", "score")
+
+
+def compound_id(parts: Sequence[str]) -> str:
+    return "/".join(parts) if any(parts) else ""
 
 
 class Layout:
@@ -54,6 +59,10 @@ class Layout:
         for role, spellings in self.names.items():
             if found := [name for name in spellings if name in names]:
                 self.columns.setdefault(role, found[0])
+
+    @property
+    def has_ids(self) -> bool:
+        return "case_id" in self.columns or any(name in self.seen for name in self.id_fields)
 
     @property
     def id_columns(self) -> list[str]:

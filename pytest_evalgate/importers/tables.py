@@ -24,10 +24,8 @@ from . import grades
 from .choices import Choices
 from .numbers import number
 from .table_details import TableDetails
-from .table_layout import TEXT_ROLES, Layout
+from .table_layout import DEFAULT_CATEGORY, TEXT_ROLES, Layout, compound_id
 
-DEFAULT_CATEGORY = "default"
-OR_AS_METRIC = "Or gate scores as they are, by naming them under `metrics` in the policy."
 _CODED_ROLES = ("passed", "category", "cluster", "sample", "split", "run_id")
 _ROWS_PER_BLOCK = 500
 
@@ -237,7 +235,7 @@ class _Table:
         except InputError as error:
             if is_asked_for or (name is not None and name not in details.numbers):
                 raise
-            unreadable[GRADE] = f"{error} {OR_AS_METRIC}"
+            unreadable[GRADE] = f"{error} {grades.OR_AS_METRIC}"
             has_number = np.full(len(self.keys), not details.numbers)
             for column in details.numbers.values():
                 has_number |= ~np.isnan(column)
@@ -307,10 +305,6 @@ class _Table:
     def _header(self, run_id: str) -> Header:
         labels = self.choices.labels("metric")
         return Header(FORMAT_VERSION, run_id or storable(self.path.name), "imported", labels=labels)
-
-
-def compound_id(parts: Sequence[str]) -> str:
-    return "/".join(parts) if any(parts) else ""
 
 
 def _could_identify(name: str, cells: list[Any]) -> bool:
