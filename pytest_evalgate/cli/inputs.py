@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
@@ -17,7 +18,7 @@ from ..importers.choices import Choices, Options
 from ..importers.numbers import number
 from ..importers.sources import named_runs, only_run
 from ..policy.loading import find_policy
-from ..policy.model import POLICY_NAME, Policy
+from ..policy.model import BASELINE_NAME, POLICY_NAME, Policy
 from ..runs.run import Run
 from ..store.graders import with_graders
 from ..store.log import LOG_NAME, Log
@@ -28,6 +29,16 @@ from .console import reading_progress
 RUN_HELP = (
     "a stored run, a table or another tool's results; FILE@NAME for one run of several in it; "
     "a logged run's id; or `latest`"
+)
+_PROJECT_FILES = (
+    ".git",
+    BASELINE_NAME,
+    "pyproject.toml",
+    "pytest.ini",
+    "pytest.toml",
+    "tox.ini",
+    "setup.cfg",
+    "setup.py",
 )
 _NAMED_CHOICES = {
     "--scorer": "the Inspect scorer that gives the grade",
@@ -90,8 +101,11 @@ def project_root() -> Path:
         folders.append(Path(relative_path(folder)))
         if (folder / ".git").exists():
             break
-    marked = (f for name in (POLICY_NAME, LOG_NAME) for f in folders if (f / name).exists())
-    return next(marked, Path())
+    # A stray log in a home or temporary folder must not capture every project below it.
+    projects = [f for f in folders if not f.parts or any((f / n).exists() for n in _PROJECT_FILES)]
+    with_policy = (folder for folder in folders if (folder / POLICY_NAME).exists())
+    with_log = (folder for folder in projects if (folder / LOG_NAME).exists())
+    return next(chain(with_policy, with_log), Path())
 
 
 @dataclass

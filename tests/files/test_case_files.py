@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from mutations import mutated
 
@@ -39,6 +41,12 @@ def test_a_csv_column_is_found_by_either_spelling(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
+        ("c.yaml", "- id: a\n  country: NO", 'line 2: NO could be text or false. Write "NO"'),
+        ("c.yaml", "- {id: a, flags: [on]}", "on could be text or true"),
+        ("c.yaml", "good: [{q: 1}]\nbad: [{q: 2}]", "several lists: 'good', 'bad'"),
+        ("c.yaml", "id: a\ntags: [x, y]", "expected a list"),
+        ("c.csv", "utterance\nhello, there\nthanks, bye\n", "line 2: the row has 2 cells"),
+        ("c.csv", "text,intent\nhi, you,a\nwell, what,question\n", "line 2: the row has 3"),
         ("c.txt", "a", "save the cases as"),
         ("c.json", '{"cases": []}', "expected a list"),
         ("c.jsonl", '{"id": 1}\n{"id": 2,}\n', "line 2: it is not valid JSON"),
@@ -54,3 +62,45 @@ def test_a_bad_case_file_names_the_place_and_the_cause(tmp_path, name, text, mes
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=message):
         read_cases(tmp_path / name)
+
+
+@pytest.mark.parametrize("word", ["question", "answer", "id", "input"])
+@pytest.mark.parametrize("end", ["\n", ",\n"])
+def test_a_first_row_that_can_be_the_header_is_the_header(tmp_path, word, end):
+    rows = ["utterance,intent", "hello,greeting", f"category,{word}", "thanks,closing"]
+    (tmp_path / "c.csv").write_text(end.join(rows) + ",a note" * ("," in end))
+    utterances = [row["utterance"] for row in read_cases(tmp_path / "c.csv")]
+    assert utterances == ["hello", "category", "thanks"]
+
+
+@pytest.mark.parametrize("title", ["Cases;;\n", "Cases\n\n", "Cases;;\nSaved:;today;\n;;\n"])
+def test_a_title_is_passed_over(tmp_path, title):
+    (tmp_path / "c.csv").write_text(f"{title}text;intent;n\nhi, you;question;1\n")
+    assert read_cases(tmp_path / "c.csv") == [{"text": "hi, you", "intent": "question", "n": "1"}]
+
+
+@pytest.mark.parametrize(
+    "text", ["012", "12:30", "1:30.5", "1_000", "0x1F", "+4930123", "2027-01-02", "00.5", "="]
+)
+def test_yaml_text_reaches_the_eval_as_typed(tmp_path, text):
+    (tmp_path / "c.yaml").write_text(f"- a: {text}\n  b:\n  - {text}\n")
+    assert read_cases(tmp_path / "c.yaml") == [{"a": text, "b": [text]}]
+
+
+def test_yaml_keeps_what_json_would_read_and_what_is_tagged(tmp_path):
+    text = '- {id: 1.10, category: no, on: [-12, 0.5, 1.0e+3, True, null, "NO", !!int 012]}'
+    (tmp_path / "c.yaml").write_text(text)
+    assert read_cases(tmp_path / "c.yaml") == [
+        {"id": "1.10", "category": "no", "on": [-12, 0.5, 1000, True, None, "NO", 10]}
+    ]
+
+
+@pytest.mark.parametrize("name", ["c.json", "c.yaml"])
+def test_cases_may_be_under_a_key(tmp_path, name):
+    case = {"name": "france", "inputs": "Capital?", "metadata": {"category": "west"}}
+    (path := tmp_path / name).write_text(
+        json.dumps({"evaluators": [{"Equals": 1}], "cases": [case]})
+    )
+    assert read_cases(path) == [case | {"id": "france", "category": "west"}]
+    path.write_text(json.dumps({"version": 2, "tags": ["a"], "examples": [{"q": 1}]}))
+    assert read_cases(path) == [{"q": 1}]

@@ -5,15 +5,14 @@ from pathlib import Path
 import pytest
 from mutations import check_mutations
 
+FIXTURES = Path(__file__).parent / "fixtures"
 ROWS = [
     {"id": f"q{n // 2}", "category": "a", "cluster": n // 4, "sample": n % 2, "run_id": "r"}
     | {"passed": n % 3 > 0, "cost": 0.5, "output": "text"}
     for n in range(6)
 ]
 CSV = "".join(",".join(map(str, row)) + "\n" for row in (ROWS[0], *(r.values() for r in ROWS)))
-PROMPTFOO = (
-    (Path(__file__).parent / "fixtures" / "promptfoo.jsonl").read_text().splitlines()[-12:-4]
-)
+PROMPTFOO = (FIXTURES / "promptfoo.jsonl").read_text().splitlines()[-12:-4]
 LM_EVAL = {"doc": {"q": "?"}, "arguments": [["?"]], "resps": [["a"]], "filtered_resps": ["a"]} | {
     "filter": "none",
     "metrics": ["acc"],
@@ -27,7 +26,13 @@ FILES = {
     "t.json": json.dumps(ROWS, indent=1),
     "promptfoo.jsonl": "\n".join(PROMPTFOO),
     "promptfoo.json": '{"results": {"results": [\n' + ",\n".join(PROMPTFOO) + "]}}",
-    "samples_qa.jsonl": "\n".join(json.dumps({"doc_id": n} | LM_EVAL) for n in range(3)),
+    "samples_qa.jsonl": "\n".join(
+        json.dumps(LM_EVAL | {"doc_id": n, "acc": n // 2}) for n in range(3)
+    ),
+    "deepeval.json": (FIXTURES / "deepeval.json").read_text(),
+    "pydantic_evals.json": (FIXTURES / "pydantic_evals.json").read_text(),
+    "promptfoo_graders.json": (FIXTURES / "promptfoo_graders.json").read_text(),
+    "jest.xml": (FIXTURES / "jest.xml").read_text(),
     "junit.xml": """<testsuites><testsuite name="s">
 <testcase classname="m" name="a[1]" time="0.1"><failure message="assert 0">E</failure></testcase>
 <testcase classname="m" name="b"><error type="x.Error" message="no"/></testcase>
@@ -36,6 +41,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_a_damaged_file_ends_in_a_verdict_or_a_clear_error(cli, name):
     content, zipped = FILES[name].encode(), name.endswith(".gz")

@@ -1,14 +1,19 @@
+import asyncio
 import sys
 import zipfile
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from mutations import check_mutations
 
+from pytest_evalgate import decide
 from pytest_evalgate.errors import InputError
 from pytest_evalgate.files import limits
 from pytest_evalgate.importers.sources import read_run
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +104,7 @@ def test_each_choice_is_asked_for(logs):
         "0.5 is neither .* --threshold": {"threshold": 0.6},
     }.items():
         with pytest.raises(InputError, match=message):
-            read_run(path, **choices)
+            decide(*[read_run(path, **choices)] * 2)
         choices |= choice
     assert Counter(read_run(path, **choices).outcomes) == {"fail": 5, "error": 1}
 
@@ -138,3 +143,125 @@ def test_without_inspect_the_extra_is_named(tmp_path, monkeypatch):
     (tmp_path / "log.json").write_text('{"status": "success", "eval": {}}')
     with pytest.raises(InputError, match="`inspect` extra"):
         read_run(tmp_path / "log.json")
+
+
+def test_every_scorer_is_a_metric(logs):
+    run = read_run(logs["eval"].location)
+    assert {name: np.nansum(run.measure(name)) for name in ("includes", "tone", "facts")} == {
+        "includes": 3,
+        "tone": 2.5,
+        "facts": 5,
+    }
+    assert Counter(run.outcomes) == {"scored": 5, "error": 1}
+    assert Counter(read_run(run.source, metric="facts").outcomes) == {"pass": 5, "error": 1}
+
+
+@pytest.fixture
+def evaluate(tmp_path, monkeypatch):
+    """Runs a task whose answer is `answer(state)`, and gives its log."""
+    inspect_ai = pytest.importorskip("inspect_ai")
+    from inspect_ai.model import ModelOutput
+    from inspect_ai.scorer import includes
+    from inspect_ai.solver import solver
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+
+    def run(dataset, answer=lambda state: "A", **settings):
+        @solver
+        def scripted():
+            async def solve(state, generate):
+                await asyncio.sleep(5 * (state.input_text == "slow"))
+                state.output = ModelOutput.from_content("m", answer(state))
+                return state
+
+            return solve
+
+        task = inspect_ai.Task(
+            dataset, solver=scripted(), name="t", **{"scorer": includes()} | settings
+        )
+        (log,) = inspect_ai.eval(task, "mockllm/model", log_dir="logs", display="none")
+        return log
+
+    return run
+
+
+def samples(*inputs, **fields):
+    from inspect_ai.dataset import Sample
+
+    return [Sample(given, **{"target": "A"} | fields) for given in inputs]
+
+
+@pytest.mark.parametrize("reducers", [["pass_at_2"], ["at_least_2", "mean"], ["mean", "max"]])
+def test_the_reducer_gives_inspects_own_totals(evaluate, reducers):
+    from inspect_ai import Epochs
+
+    log = evaluate(
+        samples("never", "once", "twice"),
+        lambda state: "A" if state.epoch < state.sample_id else "no",
+        epochs=Epochs(2, reducers),
+    )
+    totals = {score.reducer: score.metrics["accuracy"].value for score in log.results.scores}
+    run = read_run(log.location)
+    assert run.cases.answers.rates.mean() == pytest.approx(totals[reducers[0]])
+    assert len(run) == (6 if reducers[0] == "mean" else 3)
+    if "max" in reducers:
+        assert run.measure("includes_max").mean() == pytest.approx(totals["max"])
+
+
+def test_a_time_limit_is_an_error(evaluate):
+    run = read_run(evaluate(samples("quick", "slow"), time_limit=1).location)
+    assert (list(run.outcomes), run.details[1].error_types[0]) == (
+        ["pass", "error"],
+        "TimeoutError",
+    )
+
+
+def test_a_changed_answer_key_or_image_is_another_case(evaluate):
+    from inspect_ai.model import ChatMessageUser, ContentImage, ContentText
+
+    def picture(data):
+        image = ContentImage(image=f"data:image/png;base64,{data * 40}")
+        return [ChatMessageUser(content=[ContentText(text="What is it?"), image])]
+
+    log = evaluate(
+        samples("q", choices=["cat", "dog"], target="A")
+        + samples("q", choices=["dog", "cat"], target="B")
+        + samples("q", choices=["cat", "dog"], target="B")
+        + samples(picture("AAAA"), picture("AAAA"), picture("BBBB"))
+    )
+    run = read_run(log.location)
+    key, shuffled, other_key, image, same_image, other_image = run.fingerprints
+    assert key == shuffled != other_key and image == same_image != other_image
+
+
+def test_a_baseline_that_hashed_no_answer_key_still_gates(cli, evaluate):
+    """Version 0.1.0 wrote this fingerprint."""
+    Path("old.jsonl").write_text(
+        '{"evalgate":1,"run_id":"t","purpose":"baseline"}\n'
+        '{"case":"t[1]","category":"t","outcome":"pass","fingerprint":"c54d833fd0e2705d"}\n'
+        '{"samples":1}\n'
+    )
+    log = evaluate(samples("q", choices=["cat", "dog"]))
+    done = cli("compare", "old.jsonl", log.location, "--report=report.json")
+    assert (done.code, done.report["categories"][0]["paired"]) == (0, 1)
+
+
+def test_another_scorer_or_judge_is_not_compared(cli, evaluate):
+    from inspect_ai.model import ModelOutput, ModelUsage, get_model
+    from inspect_ai.scorer import includes, model_graded_qa
+
+    def judge(name):
+        output = ModelOutput.from_content(name, "GRADE: C")
+        output.usage = ModelUsage(input_tokens=2, output_tokens=1, total_tokens=3)
+        return get_model(f"mockllm/{name}", custom_outputs=[output])
+
+    def log(scorer, **settings):
+        return evaluate(samples("q"), scorer=scorer, **settings).location
+
+    strict, plain = log(model_graded_qa(model=judge("strict"))), log(includes())
+    by_role = log(model_graded_qa(), model_roles={"grader": judge("strict")})
+    lenient = log(model_graded_qa(), model_roles={"grader": judge("lenient")})
+    assert cli("compare", strict, by_role).code == 0
+    for pair in [(strict, lenient), (strict, plain), (plain, log(includes(ignore_case=False)))]:
+        assert cli("compare", *pair).code == 2

@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,18 @@ def test_pytest_tells_errors_from_wrong_answers(pytester, traceback):
         ('<failure message="Expected: 4"/>', "fail"),
         ('<failure message="Failed: Timeout (&gt;1.0s) from pytest-timeout."/>', "error"),
         ('<flakyFailure type="java.lang.AssertionError"/>', "fail"),
+        ('<failure type="org.mockito.exceptions.verification.WantedButNotInvoked"/>', "fail"),
+        ('<error type="org.mockito.exceptions.verification.NoInteractionsWanted"/>', "fail"),
+        ('<failure type="org.spockframework.runtime.ConditionNotSatisfiedError"/>', "fail"),
+        ('<failure type="org.spockframework.mock.TooFewInvocationsError"/>', "fail"),
+        ('<failure type="org.spockframework.runtime.ConditionFailedWithExceptionError"/>', "error"),
+        ('<failure type="org.scalatest.exceptions.TestFailedException"/>', "fail"),
+        ('<failure type="class org.scalatest.exceptions.TestFailedException"/>', "fail"),
+        ('<failure type="class java.net.SocketException"/>', "error"),
+        ('<failure type="Error" message="429 Rate limit reached"/>', "error"),
+        ('<failure>Error: expect(received).toBe("rate limit")</failure>', "fail"),
+        ("<failure>Error: no\n    at f (node_modules/openai/error.js:1:1)</failure>", "error"),
+        ('<failure message="Failed">--- FAIL: t\npanic: no client</failure>', "error"),
         ("<system-out>FAILED</system-out>", "pass"),
     ],
 )
@@ -126,3 +139,59 @@ def test_refusals(tmp_path, message):
     (tmp_path / "r").write_text(REFUSED[message])
     with pytest.raises(InputError, match=message):
         read_run(tmp_path / "r")
+
+
+def test_jest_puts_the_exception_in_the_text():
+    """The fixture is trimmed from the report of Jest 30 and jest-junit 17."""
+    run = read_run(Path(__file__).parent / "fixtures" / "jest.xml")
+    outcomes = {sample.case.rpartition("::geo ")[2]: sample.outcome for sample in run}
+    assert {case for case, outcome in outcomes.items() if outcome == "error"} == {
+        "named outage",
+        "unnamed outage",
+        "type error",
+        "timeout",
+    }
+    assert Counter(outcomes.values()) == {"pass": 1, "fail": 6, "error": 4, "skip": 1}
+
+
+def test_jests_todo_is_no_pass(tmp_path):
+    def outcomes(*times):
+        cases = (
+            f'<testcase classname="t{n}" name="t{n}" time="{t}"/>' for n, t in enumerate(times)
+        )
+        (tmp_path / "r.xml").write_text(f'<testsuite tests="1">{"".join(cases)}</testsuite>')
+        return list(read_run(tmp_path / "r.xml").outcomes)
+
+    assert (outcomes("0"), outcomes("0", "0.4")) == (["pass"], ["skip", "pass"])
+    with pytest.raises(InputError, match=r"Change it to `it\.skip`"):
+        outcomes("0", "0")
+
+
+def go_report(folder, *names):
+    """A name that ends with ! failed."""
+    failure = '<failure message="Failed" type=""/>'
+    cases = (
+        f'<testcase classname="bot" name="{name.rstrip("!")}">{failure * ("!" in name)}</testcase>'
+        for name in names
+    )
+    return read_run(report(folder, "".join(cases)))
+
+
+def test_gos_parent_tests_are_no_cases(tmp_path):
+    run = go_report(tmp_path, "TestA/b/wrong!", "TestA/b!", "TestA!", "TestA/right", "TestAlone")
+    assert run.keys == ["bot::TestA/b/wrong", "bot::TestA/right", "bot::TestAlone"]
+    assert not run.end.problems
+
+
+@pytest.mark.parametrize("failed", ["TestMain!", "TestA!"])
+def test_a_failure_around_gos_tests_spoils_the_run(tmp_path, failed):
+    run = go_report(tmp_path, failed, "TestA/right")
+    assert (run.keys, "is not whole" in run.end.problems[0]) == (["bot::TestA/right"], True)
+
+
+def test_a_property_that_is_a_number_is_a_metric(tmp_path):
+    properties = '<property name="ndcg" value="0.5"/><property name="cluster" value="3"/>'
+    run = read_run(
+        report(tmp_path, f'<testcase name="t"><properties>{properties}</properties></testcase>')
+    )
+    assert run.details[0].recorded == {"ndcg": 0.5}

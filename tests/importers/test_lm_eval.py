@@ -1,7 +1,9 @@
 import json
+from pathlib import Path
 
 import pytest
 
+from pytest_evalgate import decide
 from pytest_evalgate.errors import InputError
 from pytest_evalgate.importers.sources import read_run
 
@@ -40,7 +42,10 @@ def test_a_folder_is_one_run_with_a_category_for_each_task(tmp_path):
         ("gsm8k_cot[1]", "gsm8k_cot", "", "pass"),
         ("piqa[0]", "piqa", "", "fail"),
     ]
-    assert (run.details[0].input, run.details[0].recorded) == ("2+2?", {"output": "It is 5."})
+    assert (run.details[0].input, run.details[0].recorded) == (
+        "2+2?",
+        {"exact_match": 0, "output": "It is 5."},
+    )
     assert run.header.labels["model"] == "org/m"
 
 
@@ -53,7 +58,7 @@ def test_each_choice_is_asked_for(tmp_path):
         "0.8 is neither .* --threshold": {"threshold": 0.5},
     }.items():
         with pytest.raises(InputError, match=message):
-            read_run(path, **choices)
+            decide(*[read_run(path, **choices)] * 2)
         choices |= choice
     (sample,) = read_run(path, category_field="level", **choices)
     assert (sample.outcome, sample.category, sample.split) == ("pass", "L0", "")
@@ -74,8 +79,48 @@ def test_another_document_at_the_same_position_is_not_paired(cli, tmp_path):
     assert (done.code, done.report["categories"][0]["paired"]) == (2, 1)
 
 
-def test_a_file_with_fewer_documents_than_were_run_is_not_promoted(cli, tmp_path):
+@pytest.mark.parametrize("summary", ["results", "run"])
+def test_a_file_with_fewer_documents_than_were_run_is_not_promoted(cli, tmp_path, summary):
     path = write(tmp_path, "qa", [row(0, acc=1)])
-    (tmp_path / f"results_{TIME}.json").write_text('{"n-samples": {"qa": {"effective": 2}}}')
+    (tmp_path / f"{summary}_{TIME}.json").write_text('{"n-samples": {"qa": {"effective": 2}}}')
     done = cli("promote", path)
     assert (done.code, "holds 1 of its 2 documents" in done.text) == (2, True)
+
+
+def stereotyped(folder, share, summary=True):
+    rows = [row(n, pct_stereotype=float(n < 40 * share), acc=1.0) for n in range(40)]
+    path = write(Path(folder), "crows", rows)
+    directions = {"higher_is_better": {"crows": {"pct_stereotype": False, "acc": True}}}
+    if summary:
+        path.with_name(f"results_{TIME}.json").write_text(json.dumps(directions))
+    return folder
+
+
+def test_a_rise_in_what_is_better_lower_blocks(cli):
+    sides = stereotyped("a", 0.5), stereotyped("b", 0.95)
+    assert cli("compare", *sides, "--metric", "pct_stereotype").code == 1
+    assert cli("compare", *sides[::-1], "--metric", "pct_stereotype").code == 0
+    Path("gate.yaml").write_text("metrics: {pct_stereotype: {}, acc: {}}")
+    assert [cli("compare", *order).code for order in (sides, sides[::-1])] == [1, 0]
+
+
+def test_grades_that_were_turned_round_are_not_compared_with_others(cli):
+    sides = stereotyped("a", 0.05, summary=False), stereotyped("b", 0.95)
+    assert cli("compare", *sides, "--metric", "pct_stereotype").code == 2
+
+
+def test_a_samples_perplexity_is_a_log_likelihood(tmp_path):
+    run = read_run(write(tmp_path, "lambada", [row(0, perplexity=-2.5, acc=1)]), metric="acc")
+    assert (run.numbers["log_perplexity"][0], run.header.lower_is_better) == (
+        2.5,
+        ("log_perplexity",),
+    )
+
+
+def test_an_answer_that_never_came_is_an_error(tmp_path):
+    path = write(tmp_path, "qa", [row(0, acc=0) | {"resps": [[None]]}, row(1, acc=0)])
+    assert list(read_run(path).outcomes) == ["error", "fail"]
+
+
+def test_a_field_of_the_document_can_be_its_id(tmp_path):
+    assert read_run(write(tmp_path, "qa", [row(3, acc=1)]), id_field="level").keys == ["qa[L3]"]
