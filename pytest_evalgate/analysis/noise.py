@@ -126,9 +126,10 @@ def measure_noise(runs: Sequence[Run], policy: Policy | None = None, metric: str
                 is_total = cases is everything
                 rows.append(_row(reruns, name, measure, repeated, settings, share, split, is_total))
     if not rows:
+        how = "" if reruns.imported else ", from pytest --evalgate --evalgate-repeat 5"
         raise InputError(
             f"{runs[0].source}: no case has two answers, so the noise can't be measured. Give a "
-            "second run of the same system, or one from pytest --evalgate --evalgate-repeat 5."
+            f"second run of the same system, or one with repeats{how}."
         )
     return Noise(
         policy=policy,

@@ -32,6 +32,7 @@ class Plan:
     members: tuple[PlannedTest[Any], ...]
     false_blocks: FalseBlocks
     runs: tuple[str, ...] = ()  # none for a suite that has no run yet
+    imported: bool = False  # They came from a table or another tool, and not from pytest.
     copies: int = 1  # the categories that each entry stands for
     sized_to_need: bool = False  # there are no cases yet, so the figures are for those needed
     unplanned_metrics: tuple[str, ...] = ()  # the policy names them, and no run has their values
@@ -111,6 +112,7 @@ def plan_runs(
         tuple(tests),
         false_blocks(tests, [test.settings for test in tests], 1, progress),
         runs=tuple(map(name_of, runs)),
+        imported=reruns.imported,
         unplanned_metrics=tuple(name for name in policy.metrics if name not in planned),
     )
 

@@ -62,6 +62,7 @@ class Ranking:
     measure: Measure
     other_measures: tuple[Measure, ...]
     baseline: str
+    imported: bool  # The baseline came from a table or another tool, and not from pytest.
     baseline_rate: float
     cases: int  # answered by the baseline and by every variant
     left_out: int
@@ -164,6 +165,7 @@ def rank_variants(
         measure=measure,
         other_measures=tuple(other for other in own.measures if other.name != measure.name),
         baseline=name_of(baseline),
+        imported=own.imported,
         baseline_rate=baseline_rate,
         cases=len(best),
         left_out=len(cases) - len(best),

@@ -135,6 +135,10 @@ class Reruns:
     def reference(self) -> Run:
         return self.pairings[0].baseline
 
+    @property
+    def imported(self) -> bool:
+        return self.reference.header.purpose == "imported"
+
     @cached_property
     def members(self) -> list[Member[Any]]:
         return [member for member in self.family.members if member.in_family]
@@ -259,10 +263,10 @@ class Reruns:
     def _repeats(self, measure: Measure, cases: Ints, settings: Settings) -> tuple[int, int]:
         """The baseline's and the candidate's."""
         planned = settings.baseline_repeats or settings.repeats, settings.repeats
-        purpose, seen = self.reference.header.purpose, self.samples_a_run(measure, cases)
-        if purpose == "baseline":
+        seen = self.samples_a_run(measure, cases)
+        if self.reference.header.purpose == "baseline":
             return seen, settings.repeats
         # Another tool sets its own repeats, and its next run is likely to have the same.
-        if purpose == "imported" and planned == (1, 1):
+        if self.imported and settings.repeats == 1 and (seen > 1 or planned == (1, 1)):
             return seen, seen
         return planned

@@ -93,7 +93,7 @@ def _metrics(stored: Run) -> dict[Metric, str]:
     lower = set(map(keyword, run.header.lower_is_better))
     groups, skipped = run.categories.groups().values(), set(map(keyword, run.unreadable))
     metrics = {}
-    for name in sorted(run.numbers):
+    for name in run.numbers:
         if keyword(name) in skipped or (column := run.measure(name)) is None:
             continue
         skipped.add(keyword(name))  # Another spelling of it would be the same metric.
@@ -103,7 +103,8 @@ def _metrics(stored: Run) -> dict[Metric, str]:
         metric = starter_metric(name, parts, lower=keyword(name) in lower, is_check=is_check)
         check = f"true in {percent(mean)} of answers; a check follows its category's margin"
         metrics[metric] = check if metric.margin is None else f"mean {number(mean)}"
-    return metrics
+    # A run without grades is ranked on its first metric, so quality comes before spending.
+    return dict(sorted(metrics.items(), key=lambda entry: entry[0].better == "lower"))
 
 
 def _entry(test: PlannedTest[Any]) -> Entry:

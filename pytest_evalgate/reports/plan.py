@@ -113,10 +113,10 @@ def _assumptions(plan: Plan) -> Iterator[str]:
         guesses.append("a score moves between two runs nearly as much as it does between cases")
     if guesses:
         cause = "One answer to each case can't show the noise, so" if plan.runs else "With no run,"
+        rerun = "run `pytest --evalgate --evalgate-repeat 5` and then `evalgate plan latest`, or "
         yield (
             f"{cause} the figures marked ? assume that {', and that '.join(guesses)}. To measure "
-            "the noise, run `pytest --evalgate --evalgate-repeat 5` and then `evalgate plan "
-            "latest`, or give two runs of one system."
+            f"the noise, {rerun * (not plan.imported)}give two runs of one system."
         )
     if plan.unplanned_metrics:
         names = joined(plan.unplanned_metrics, 4)
@@ -132,10 +132,11 @@ def _hazards(plan: Plan) -> Iterator[str]:
         and test.design.baseline_repeats < test.retests.fewest_baseline_repeats
     ]
     if lacking:
+        fix = "Set `baseline_repeats` to the table's figure and run `pytest --evalgate-update`."
         yield (
             "The gate will refuse a baseline with so few answers to each case under "
-            f"`no_new_failures`: {joined(lacking)}. Set `baseline_repeats` to the table's figure "
-            "and run `pytest --evalgate-update`."
+            f"`no_new_failures`: {joined(lacking)}. "
+            f"{'Store a baseline with the repeats in the table.' if plan.imported else fix}"
         )
     if shaky := [t.name for t in plan.members if max(t.limit_chances.values(), default=0) > _OFTEN]:
         yield (

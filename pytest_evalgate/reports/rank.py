@@ -156,26 +156,24 @@ def _advice(ranking: Ranking) -> Iterator[str]:
         )
     yield f"{text} Include every variant that you tried, even those that you discarded."
     if others := sorted({other.name for other in ranking.other_measures} - {""}):
-        yield f"To rank on {joined(others, 4).replace(' and ', ' or ')}, name it with --metric."
+        yield f"`--metric NAME` ranks on another metric. The policy has {joined(others, 4)}."
     if choice is None:
         return
     if ranking.lead and ranking.lead.low <= 0 and ranking.leaders == [choice]:
+        low, high = (amount_cell(measure, end, signed=True) for end in ranking.lead)
         yield (
-            f"{choice.name} is not clearly better than {ranking.variants[1].name}: its lead is "
-            f"in {_interval(ranking, ranking.lead)}, {unit_words(measure)}."
+            f"{choice.name} is not clearly better than {ranking.variants[1].name}: its lead may be "
+            f"anything from {low} to {high}{' points' * (measure.kind == 'check')}."
         )
     one = choice.name if len(ranking.level_with(choice)) == 1 else "the variant that you choose"
+    command = "evalgate compare --holdout" if ranking.imported else "pytest --evalgate-holdout"
     if ranking.holdout_cases:
-        yield (
-            f"To confirm the gain, run {one} once on the holdout's "
-            f"{counted(ranking.holdout_cases, 'case')}, with `pytest --evalgate-holdout` or "
-            "`evalgate compare --holdout`."
-        )
+        cases = counted(ranking.holdout_cases, "case")
+        yield f"To confirm the gain, judge {one} once on the holdout's {cases}, with `{command}`."
     else:
         yield (
             "To confirm the gain, use cases that played no part in the choice. Mark new ones "
-            f"`split: holdout`, update the baseline, and run {one} once with "
-            "`pytest --evalgate-holdout`."
+            f"`split: holdout`, add them to the baseline, and judge {one} once with `{command}`."
         )
 
 

@@ -58,7 +58,8 @@ def amount_cell(measure: Measure, value: float | Fraction | None, *, signed: boo
 def amount_words(measure: Measure, value: float | Fraction) -> str:
     if measure.kind == "score":
         return figures.number(float(value))
-    size = figures.number(float(value) * 100)
+    is_margin = isinstance(value, Fraction)  # It keeps the digits that the policy gave it.
+    size = figures.number(float(value) * 100) if is_margin else figures.points(value)
     return f"{size} point{'s' * (size != '1')}"
 
 

@@ -91,7 +91,7 @@ def test_a_category_that_one_run_lacks_uses_the_other_runs():
 @pytest.mark.parametrize(
     ("runs", "message"),
     [
-        ([run_of(main=[True, False])], "--evalgate-repeat 5"),
+        ([run_of(main=[True, False])], "no case has two answers"),
         ([run_of(main=[True])] * 2, "the same run"),
         ([run_of(a=[True]), run_of(b=[True])], "no answered case in common"),
         ([run_of(main=[[True, "unrun"]])], "stopped early"),

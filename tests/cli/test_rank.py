@@ -61,7 +61,7 @@ def test_a_winner_that_the_gate_would_block_is_not_praised(cli):
         ["safety"],
         "w.csv",
     )
-    assert "run w.csv once" in result.text
+    assert "judge w.csv once" in result.text and "pytest" not in result.text
 
 
 def test_a_metric_of_the_policy_can_be_ranked_on_in_stored_runs(cli):
