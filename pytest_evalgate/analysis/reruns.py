@@ -13,6 +13,7 @@ from ..gate.comparable import pair_runs
 from ..gate.family import Family
 from ..gate.metrics import Measure, check_recorded, refuse_other_numbers
 from ..gate.rule import NO_CASES, Member
+from ..gate.rules import rule_of
 from ..gate.scope import Scope
 from ..policy.model import Policy, Settings
 from ..runs.pairing import Pairing
@@ -267,6 +268,8 @@ class Reruns:
         if self.reference.header.purpose == "baseline":
             return seen, settings.repeats
         # Another tool sets its own repeats, and its next run is likely to have the same.
-        if self.imported and settings.repeats == 1 and (seen > 1 or planned == (1, 1)):
+        # Retests raise `baseline_repeats` unasked, which says nothing of that tool.
+        unset = settings.repeats == 1 and (planned[0] == 1 or rule_of(settings).retests)
+        if self.imported and unset:
             return seen, seen
         return planned

@@ -49,17 +49,17 @@ def run(arguments: argparse.Namespace) -> int:
     inputs, source = Inputs(arguments), arguments.source
     path = _unused(arguments.policy or project_root() / POLICY_NAME)
     if source is None or _holds_tests(Path(source.partition("::")[0])):
-        from ..plugin.categories import survey
+        from ..plugin.categories import list_categories
 
         stored, paths, metrics = None, [source] if source else [], {}
-        root, sizes = survey(paths)
+        root, sizes = list_categories(paths)
         if not arguments.policy and Path.cwd().is_relative_to(root):  # where the plugin looks
             path = _unused(Path(relative_path(root / POLICY_NAME)))
         paths = [relative_path(each, path.parent) for each in paths]
         for_pytest = True
         tests = planned_from_sizes(sizes, _USUAL_RATE, _draft(for_pytest, []))
     else:
-        (stored,), paths = inputs.one_each([source]), []
+        (stored,), paths = inputs.as_they_are([source]), []
         metrics, for_pytest = _metrics(stored), stored.header.purpose != "imported"
         tests = planned_from_runs(Reruns.of([stored], _draft(for_pytest, list(metrics))))
     # The family has each category's pass rate first, and that says the most about its size.

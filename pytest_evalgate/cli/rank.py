@@ -28,8 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     sources = [arguments.baseline, *arguments.variants]
     check_report_paths(arguments.report, inputs.files(sources), STUDY_FORMATS)
     metric = take_metric(inputs)
-    (baseline,) = inputs.one_each([arguments.baseline])
-    variants = inputs.every_run(arguments.variants)
+    baseline, variants = inputs.baseline_and_variants(arguments.baseline, arguments.variants)
     inputs.check_categories([baseline, *variants])
     ranking = rank_variants(baseline, variants, inputs.policy, metric, progress=progress)
     console.show(rank_lines(ranking, console.width()))
