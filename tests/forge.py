@@ -6,11 +6,13 @@ and the pytest runs that it starts then run in this process.
 
 import json
 import os
+import pkgutil
 import re
 import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -18,11 +20,14 @@ from unittest.mock import patch
 
 import yaml
 
-# An in-process run drops the modules that it imported, and compiled ones can't be loaded twice.
-import pytest_evalgate.plugin.controller
-import pytest_evalgate.runner.conclusion  # noqa: F401
+import pytest_evalgate
 from pytest_evalgate.cli import main, pytest_runs
 from pytest_evalgate.runs.stored import read_stored
+
+# An in-process run drops the modules that it imported, and compiled ones can't be loaded twice.
+for module in pkgutil.walk_packages(pytest_evalgate.__path__, "pytest_evalgate."):
+    if module.name.split(".")[1] in ("plugin", "runner", "sampling", "reports"):
+        import_module(module.name)
 
 RECIPES = Path(__file__).parents[1] / "docs" / "ci"
 # The services' clients are answered from files, and nothing is installed.

@@ -172,6 +172,9 @@ def test_a_metric_is_stored_and_accepted_without_touching_a_grade(forge):
     propose(forge, "dearer", system(["a-0"], cost=2)).expect(1)
     forge.ship("dearer", system(["a-0"], cost=2), "accept:a:cost")
     assert {(row.outcome, int(row.measures["cost"])) for row in forge.baseline()} == {("pass", 2)}
+    assert forge.ship("cheaper", system(cost=1.9)).calls == []
+    forge.ship("cheapest", system(cost=1))
+    assert max(row.measures["cost"] for row in forge.baseline()) < 1.1
 
 
 @slow

@@ -26,6 +26,8 @@ class _Row(msgspec.Struct):
     name: str
     status: Status
     severity: Severity
+    margin: float
+    change: float | None
     accepted: bool = False
     category: str = ""
     metric: str = ""
@@ -67,10 +69,19 @@ def _from_report(report: _Report, baseline: Run, policy: Policy) -> Iterator[str
         if (row.category or row.name) == OVERALL:
             # A pool that improved may hide a category that fell, so only an acceptance counts.
             yield from (part.name for part in rows if row.accepted and _pools(row, part, policy))
-        elif row.accepted or row.status is Status.IMPROVED:
+        elif row.accepted or _is_gain(row):
             yield row.name
         elif _retests(row.rule):
             yield from known_failures.intersection(map(concealed, row.fixed_cases))
+
+
+def _is_gain(row: _Row) -> bool:
+    """A metric's gain counts only if losing it could block.
+
+    Cost and latency are `improved` on many runs, by amounts that aren't worth new calls.
+    """
+    could_block = Settings(severity=row.severity).blocking and abs(row.change or 0) > row.margin
+    return row.status is Status.IMPROVED and (could_block or not row.metric)
 
 
 def _pools(pool: _Row, part: _Row, policy: Policy) -> bool:
