@@ -4,8 +4,8 @@ import heapq
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Generator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -30,18 +30,17 @@ class Dispatch:
     def __init__(self, link: Link, collection: Collection) -> None:
         self.link, self.collection = link, collection
 
-    @pytest.hookimpl(wrapper=True, specname="pytest_runtestloop")
-    def pytest_runtestloop_ignoring_exit_codes(self) -> _Hook:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> _Hook:
         try:
-            return (yield)
+            with self._intercepting(session) if self.collection.evals else nullcontext():
+                return (yield)
         except pytest.exit.Exception as stop:
             stop.returncode = None  # it is an interruption, whatever code it asks for
             raise
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> _Hook:
-        if not self.collection.evals:
-            return (yield)
+    @contextmanager
+    def _intercepting(self, session: pytest.Session) -> Iterator[None]:
         hooks = session.config.hook
         with ExitStack() as cleanups:
             patch = cleanups.enter_context(pytest.MonkeyPatch.context())
@@ -52,7 +51,8 @@ class Dispatch:
             instead = _Intercepted(hooks.pytest_runtest_protocol, queue.accept)
             patch.setattr(hooks, "pytest_runtest_protocol", instead)
             cleanups.callback(queue.abandon)
-            return (yield)
+            yield
+            queue.drain()
 
 
 class _Intercepted:
@@ -107,11 +107,11 @@ class SampleQueue:
         while self._is_full():
             self._advance(wait=True)
         if self._must_wait_for_all(item):
-            self._drain()
+            self.drain()
         self._next = nextitem
         self._take(item)
         if nextitem is None or self._ahead is None or self._stopping():
-            self._drain()
+            self.drain()
         self._close_unneeded()
 
     def abandon(self) -> None:
@@ -143,7 +143,8 @@ class SampleQueue:
     def _must_wait_for_all(self, item: pytest.Item) -> bool:
         return self._ahead is None or not self._ahead.may_join(item)
 
-    def _drain(self) -> None:
+    def drain(self) -> None:
+        """Finish every sample that is in flight or waiting."""
         while self._ahead or self._further:
             self._advance(wait=True)
 

@@ -235,6 +235,22 @@ def pytest_runtest_call(item):
     flight.assert_all_pass(3)
 
 
+def test_a_hook_in_another_folder_slows_nothing_here(flight):
+    flight.module("def pytest_runtest_call(): pass", "hooked/conftest")
+    flight.module("@cases(1)\ndef test_hooked(case): pass", "hooked/test_hooked")
+    flight.module("@cases(3)\ndef test_it(case): call(case['id'], until=3)", "free/test_it").run(4)
+    flight.assert_all_pass(4)
+
+
+@pytest.mark.slow
+def test_calls_overlap_with_every_installed_plugin_loaded(flight, monkeypatch):
+    monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    flight.module("@cases(6)\ndef test_it(case): call(case['id'], until=6)")
+    flight.run(6, "-p", "no:pytest-retry", "--timeout=60", "--reruns=1", subprocess=True)
+    flight.assert_all_pass(6)
+
+
 @pytest.mark.parametrize("scope", ["module", "session"])
 def test_a_wider_fixture_that_changes_the_process_reaches_no_earlier_eval(flight, scope):
     source = """
