@@ -8,6 +8,7 @@ result is only replayed. So reports, hooks and fixtures all stay on the main thr
 import contextvars
 import functools
 import sys
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ from .samples import TASK, RunningSample
 from .shared_loop import SharedLoop
 from .sharing import Sharing
 
+_SLOW_SETUP_SECONDS = 0.25
+_SLOW_SETUPS_TO_MENTION = 4  # The first few may include a wider fixture's set-up.
 # What the call that is running in this context has printed: the stream's name, and the text.
 _PRINTED: contextvars.ContextVar[list[tuple[str, str]]] = contextvars.ContextVar("evalgate_printed")
 
@@ -52,6 +55,7 @@ class CallingAhead:
         self._pool = InFlight()
         self._started: dict[pytest.Item, _Started] = {}
         self._by_call: dict[Call, _Started] = {}
+        self._slow_setups: Counter[object] = Counter()
         config.add_cleanup(self._pool.close)
         cleanups.enter_context(private.as_in_a_test(collection.evals[0].item))
         _keep_prints_apart(config, cleanups.enter_context(pytest.MonkeyPatch.context()))
@@ -86,6 +90,9 @@ class CallingAhead:
         self._started[item] = started = _Started(sample, setup)
         if setup.excinfo:
             return False
+        self._slow_setups[item.function] += setup.duration > _SLOW_SETUP_SECONDS
+        if self._slow_setups[item.function] >= _SLOW_SETUPS_TO_MENTION:
+            sample.ran_alone = "slow function-scoped fixtures, which are set up in turn"
         arguments = {name: item.funcargs[name] for name in private.argument_names(item)}
         call = Call(functools.partial(watched(item.obj, sample.attempt), **arguments))
         call.limit = timeout.timeout if timeout else None
@@ -104,15 +111,12 @@ class CallingAhead:
     def forget(self, sample: RunningSample) -> None:
         self._started.pop(sample.item, None)
 
-    def abandon(self) -> tuple[list[RunningSample], list[RunningSample]]:
-        """Stop all calls. Returns the samples that have an unrecorded answer, and the others."""
+    def abandon(self) -> list[RunningSample]:
+        """Stop all calls, and return the samples that have an answer which isn't recorded yet."""
         for call in self._pool.abandon():
             del self._by_call[call]
-        answered, others = [], []
-        for started in self._started.values():
-            ended = started.call is not None and started.call not in self._by_call
-            answered.append(started.sample) if ended else others.append(started.sample)
-        return answered, others
+        called = (started for started in self._started.values() if started.call)
+        return [started.sample for started in called if started.call not in self._by_call]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
@@ -157,6 +161,8 @@ def _replay(started: _Started) -> None:
         pytest.fail(f"Timeout (>{call.limit}s) from pytest-timeout.")
     if call.error:
         raise call.error
+    if call.result is not None:  # `watched` lets through only what nothing has awaited
+        private.fail_as_never_awaited(sample.item.nodeid)
 
 
 @contextmanager

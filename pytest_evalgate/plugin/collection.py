@@ -91,7 +91,8 @@ class Collection:
     def _apply(self, schedule: Schedule, config: pytest.Config, items: list[pytest.Item]) -> None:
         self.concurrency = schedule["concurrency"]
         self._settings = {name: _settings(of) for name, of in schedule["error_settings"].items()}
-        self._repeaters = [Repeater(found.item, found.ignored) for found in self.evals]
+        memo: dict[int, Any] = {}
+        self._repeaters = [Repeater(found.item, found.ignored, memo) for found in self.evals]
         samples: dict[pytest.Item, list[pytest.Item]] = {found.item: [] for found in self.evals}
         scheduled: dict[Slot, pytest.Item] = {}
         slots = list(map(Slot._make, schedule["slots"]))

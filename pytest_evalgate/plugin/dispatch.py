@@ -12,6 +12,7 @@ import pytest
 
 from ..runner.messages import RUN_ENDED, Further, Link, Permit
 from . import private
+from .attempt import without_secrets
 from .collection import Collection
 from .hidden_failures import watch_threads
 from .observation import STATUS, Observation
@@ -119,11 +120,10 @@ class SampleQueue:
         if self._ahead is None:
             return
         self._further.clear()
-        answered, unanswered = self._ahead.abandon()
-        for sample in answered:
+        for sample in self._ahead.abandon():
             with suppress(KeyboardInterrupt, Exception):
                 self._run(sample)
-        for node in (*(sample.item for sample in unanswered), *self.scopes.open_collectors()):
+        for node in (*self.scopes.open_items(), *self.scopes.open_collectors()):
             with (
                 suppress(Exception, pytest.fail.Exception),
                 private.capturing(self._any, "teardown"),
@@ -237,7 +237,7 @@ class SampleQueue:
             if sample.attempt.fatal:
                 sample.record()
                 report = pytest.TestReport.from_item_and_call(sample.item, call)
-                report.sections = []
+                report.sections, report.longrepr = [], without_secrets(report.longreprtext)
                 setattr(report, STATUS, "")
                 with private.reporting_for(sample.item, self._worker):
                     sample.item.ihook.pytest_runtest_logreport(report=report)

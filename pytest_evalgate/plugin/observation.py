@@ -124,7 +124,9 @@ class Observation:
         # Only now, so that a plugin that retries failures has had its turn at an error.
         if report.failed and getattr(report, STATUS, "") == "errored":
             _soften(report, f"error: {report.longreprtext}")
-        elif not hasattr(report, STATUS) and sample.attempt.kind == "pass":
+        elif not (hasattr(report, STATUS) or report.passed or report.skipped) and (
+            sample.attempt.kind == "pass"
+        ):
             # pytest-retry is about to try again after a failure that only the report shows.
             sample.attempt.note_failure(_report_message(report))
         had_failed = report.failed

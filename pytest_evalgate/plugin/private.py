@@ -15,12 +15,14 @@ from _pytest import assertion, runner
 from _pytest import logging as log_capture
 from _pytest.fixtures import resolve_fixture_function
 from _pytest.nodes import Node as Node
+from _pytest.python import async_fail
 from _pytest.runner import call_and_report as call_and_report
 from _pytest.skipping import xfailed_key
 from _pytest.warnings import catch_warnings_for_item
 
 Fixture = pytest.FixtureDef[Any]
 bound_fixture_function = resolve_fixture_function
+fail_as_never_awaited = async_fail
 
 
 # Items
@@ -102,6 +104,11 @@ def describe_failures(item: pytest.Item, describe: Callable[[Callable[[], object
     vars(item)["_repr_failure_py"] = functools.partial(instead, type(item)._repr_failure_py)
 
 
+def forget_overrides(item: pytest.Item) -> None:
+    for name in ("_repr_failure_py", "runtest"):
+        vars(item).pop(name, None)
+
+
 def count_as(terminal: Any, word: str, report: pytest.TestReport) -> None:
     terminal._add_stats(word, [report])
 
@@ -120,6 +127,10 @@ class Scopes:
         self._state = session._setupstate
         self._aside: dict[Node, tuple[Any, list[tuple[Fixture, Any, list[Any]]]]] = {}
         self._collectors_aside: set[Node] = set()
+
+    def open_items(self) -> list[Node]:
+        nodes = (*self._state.stack, *self._aside)
+        return [node for node in nodes if isinstance(node, pytest.Item)]
 
     def open_collectors(self) -> list[Node]:
         """The classes, modules, folders and session that are set up, the innermost first."""

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import pytest
 
@@ -23,7 +24,10 @@ class Repeater:
     stay shared, or their fixtures would be set up again.
     """
 
-    def __init__(self, item: pytest.Function, shared: Collection[str]) -> None:
+    def __init__(
+        self, item: pytest.Function, shared: Collection[str], memo: dict[int, Any]
+    ) -> None:
+        """With one `memo` for all cases, an object that many of them hold is kept only once."""
         self.item = item
         self._properties = tuple(item.user_properties)
         given = item.callspec.params if hasattr(item, "callspec") else {}
@@ -32,7 +36,8 @@ class Repeater:
                 name: value
                 for name, value in given.items()
                 if name not in shared and private.parameter_scope(item, name) == "function"
-            }
+            },
+            memo,
         )
 
     def repeat(self, sample: int, nodeid: str = "") -> pytest.Function:
@@ -47,15 +52,16 @@ class Repeater:
 
     def give_own_parameters(self, item: pytest.Function) -> None:
         if self._collected:
-            private.set_parameters(item, item.callspec.params | _own_copies(self._collected))
+            private.set_parameters(item, item.callspec.params | _own_copies(self._collected, {}))
 
 
-def _own_copies(parameters: Mapping[str, object]) -> dict[str, object]:
-    return {name: _own_copy(value) for name, value in parameters.items()}
-
-
-def _own_copy(value: object) -> object:
-    try:
-        return copy.deepcopy(value)
-    except Exception:  # a client with a socket or a lock, which is meant to be shared
-        return value
+def _own_copies(parameters: Mapping[str, object], memo: dict[int, Any]) -> dict[str, object]:
+    copies = dict(parameters)
+    for name, value in parameters.items():
+        known = len(memo)
+        try:
+            copies[name] = copy.deepcopy(value, memo)
+        except Exception:  # a client with a socket or a lock, which is meant to be shared
+            while len(memo) > known:
+                memo.popitem()
+    return copies

@@ -72,7 +72,7 @@ class RunningSample:
     def release(self) -> None:
         """Items last for the whole run, and must not keep every answer in memory."""
         del self.item.stash[SAMPLE], self.item.stash[RECORDER]
-        vars(self.item).pop("runtest", None)
+        private.forget_overrides(self.item)
 
 
 SAMPLE = pytest.StashKey[RunningSample]()

@@ -115,7 +115,7 @@ class Sharing:
             return True
         if _owner(fixture.scope, item) is not item:
             return False
-        if "site-packages" in inspect.getfile(inspect.unwrap(fixture.func)) or _is_ours(fixture):
+        if _is_known(fixture) or not self._effects.is_own(fixture.func):
             return fixture.argname not in _SAFE_FIXTURES
         return self._changes_state(fixture, _wider_arguments(fixture, item))
 
@@ -129,21 +129,22 @@ class Sharing:
                 )
 
     def _changes_state_now(self, fixture: Fixture, shared: tuple[str, ...]) -> bool:
-        if _is_ours(fixture):
+        if _is_known(fixture):
             return fixture.argname.startswith(("_xunit_", "_unittest_"))
         return self._effects.changes_shared_state(fixture.func, shared)
 
 
-def _is_ours(fixture: Fixture) -> bool:
+def _is_known(fixture: Fixture) -> bool:
     """Whether pytest, or a plugin that is known to be safe, defines it."""
     return fixture.func.__module__.partition(".")[0] in _SAFE_PLUGINS
 
 
 def _wider_arguments(fixture: Fixture, item: pytest.Item) -> tuple[str, ...]:
+    """The arguments that hold something which other samples get too."""
     if not fixture.argnames:
         return ()
     wider = {f.argname for f in private.fixtures_of(item) if f.scope != fixture.scope}
-    return tuple(name for name in fixture.argnames if name in wider)
+    return tuple(name for name in fixture.argnames if name in wider or name == "request")
 
 
 def _owner(scope: str, item: pytest.Item) -> Node:

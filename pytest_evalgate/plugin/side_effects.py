@@ -1,6 +1,6 @@
 """Reading a function's source for signs that it changes what other samples would see.
 
-It follows calls into the project's own functions, and not into methods or installed packages.
+It follows calls into the project's own functions, but not into methods or installed packages.
 """
 
 import ast
@@ -9,6 +9,7 @@ import re
 import textwrap
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,14 @@ _PROCESS_WIDE = re.compile(
     r"|(_py_)?warnings\.(catch_warnings|simplefilter|filterwarnings)|contextlib\.(redirect_|chdir)"
     r"|(os|posix|nt)\.(chdir|putenv|unsetenv)|os\.(environ|_Environ)\.(update|pop|clear|set item)"
     r"|signal\.(signal|alarm|setitimer)|(numpy\.)?random\.(\w+\.)*seed|breakpoint$|pdb\."
-    r"|.*\.(getfixturevalue|override)$"
+    r"|.*\.getfixturevalue$"
 )
 _BOUND_TO_A_THREAD = re.compile(r"_?sqlite3\.connect|playwright\.")
 # Calling one of these for its effect only adds to a log or a tally, waits, or ends the test.
 _HARMLESS = {
     *("print", "write", "flush", "debug", "info", "warning", "error", "append", "add", "put"),
     *("sleep", "next", "open", "skip", "importorskip", "fail", "xfail", "mkdir", "makedirs"),
-    *("rmtree", "acquire", "release"),
+    *("rmtree", "acquire", "release", "addfinalizer"),
 }
 
 
@@ -57,9 +58,15 @@ class SideEffects:
         while waiting:
             source = self._source(waiting.pop())
             yield from source.names
-            reached = [f for f in source.functions if f not in seen and self._is_own(f)]
+            reached = [f for f in source.functions if f not in seen and self.is_own(f)]
             seen.update(reached)
             waiting += reached
+
+    def is_own(self, function: Any) -> bool:
+        """Whether the project defines it, and no installed package."""
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        path = Path(code.co_filename if code else "")
+        return path.is_relative_to(self._project) and "site-packages" not in path.parts
 
     def _changes(self, function: Any, shared: Collection[str], seen: set[object]) -> bool:
         source = self._source(function)
@@ -67,26 +74,20 @@ class SideEffects:
             return True
         seen.add(function)
         own = source.own_names(shared)
-        for node in ast.walk(source.tree):
-            for target in _assigned(node):
-                known = source.variables if isinstance(target, ast.Name) else own
-                if _root(target) not in known:
+        for target in source.assigned:
+            if _root(target) not in (source.variables if isinstance(target, ast.Name) else own):
+                return True
+        for call, for_effect in source.calls:
+            callee = source.function_of(call.func)
+            if callee and self.is_own(callee):
+                arguments = (*call.args, *(keyword.value for keyword in call.keywords))
+                passes_shared = any(_root(argument) not in (*own, "") for argument in arguments)
+                given = inspect.signature(callee).parameters if passes_shared else ()
+                if callee not in seen and self._changes(callee, given, seen):
                     return True
-            for call, is_kept in _calls_with_effects(node):
-                callee = source.value_of(call.func)
-                if inspect.isfunction(callee) and self._is_own(callee):
-                    arguments = (*call.args, *(keyword.value for keyword in call.keywords))
-                    passed = any(_root(argument) not in (*own, "") for argument in arguments)
-                    given = inspect.signature(callee).parameters if passed else ()
-                    if callee not in seen and self._changes(callee, given, seen):
-                        return True
-                elif not (is_kept or _last_name(call.func) in _HARMLESS or _starts_with(call, own)):
-                    return True
+            elif for_effect and not (_last_name(call.func) in _HARMLESS or _starts_with(call, own)):
+                return True
         return False
-
-    def _is_own(self, function: Any) -> bool:
-        path = Path(inspect.unwrap(function).__code__.co_filename)
-        return path.is_relative_to(self._project) and "site-packages" not in path.parts
 
     def _source(self, function: Any) -> "_Source":
         function = inspect.unwrap(getattr(function, "__func__", function))
@@ -115,30 +116,58 @@ class _Source:
 
     @cached_property
     def names(self) -> list[str]:
-        used = [self._dotted(node) for node in self._nodes]
-        changed = [target for node in self._nodes for target in _assigned(node)]
-        items = [
-            f"{self._dotted(t.value)}.set item" for t in changed if isinstance(t, ast.Subscript)
-        ]
-        return [name for name in (*used, *items) if name]
+        items = [target.value for target in self.assigned if isinstance(target, ast.Subscript)]
+        names = [*map(self._dotted, self._nodes), *(f"{self._dotted(i)}.set item" for i in items)]
+        return [name for name in names if name]
 
     @cached_property
     def functions(self) -> list[Any]:
-        values = dict.fromkeys(filter(inspect.isfunction, map(self.value_of, self._nodes)))
-        return [value for value in values if inspect.isfunction(inspect.unwrap(value))]
+        return list(dict.fromkeys(filter(None, map(self.function_of, self._nodes))))
+
+    @cached_property
+    def assigned(self) -> list[ast.expr]:
+        """What its statements set or delete. `+=` is left out, as it keeps a tally."""
+        targets = [node.target for node in self._nodes if isinstance(node, ast.AnnAssign)]
+        lists = (node.targets for node in self._nodes if isinstance(node, ast.Assign | ast.Delete))
+        parts = (getattr(target, "elts", [target]) for target in chain(targets, *lists))
+        return list(chain.from_iterable(parts))
+
+    @cached_property
+    def calls(self) -> list[tuple[ast.Call, bool]]:
+        """Each call, and whether it is made for its effect alone."""
+        calls = [node for node in self._nodes if isinstance(node, ast.Call)]
+        unused: list[ast.AST] = [node.value for node in self._nodes if isinstance(node, ast.Expr)]
+        unused += [node.value for node in unused if isinstance(node, ast.Await)]
+        blocks = (node for node in self._nodes if isinstance(node, ast.withitem))
+        unused += [block.context_expr for block in blocks if block.optional_vars is None]
+        for finalizer in (c.args[0] for c in calls[:] if _last_name(c.func) == "addfinalizer"):
+            if isinstance(finalizer, ast.Lambda):
+                unused.append(finalizer.body)
+            else:
+                calls.append(ast.Call(finalizer, [], []))
+                unused.append(calls[-1])
+        return [(call, call in unused) for call in calls]
 
     @cached_property
     def variables(self) -> set[str]:
         """The function's arguments and local variables."""
         names = {node.arg for node in self._nodes if isinstance(node, ast.arg)}
         names |= {n.id for n in self._nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
+        names |= {node.name for node in self._nodes if isinstance(node, ast.FunctionDef)}
         outer = [node.names for node in self._nodes if isinstance(node, ast.Global | ast.Nonlocal)]
         return names.difference(*outer)
 
-    def value_of(self, node: ast.AST) -> Any:
+    def function_of(self, node: ast.AST) -> Any:
+        """The function that a name stands for, or the one that enters its class's `with` block."""
+        value = self._value_of(node)
+        if inspect.isclass(value):
+            value = getattr(value, "__enter__", None) or getattr(value, "__aenter__", None)
+        return value if inspect.isfunction(value) else None
+
+    def _value_of(self, node: ast.AST) -> Any:
         """What a global name, or a name in a module, stands for."""
         if isinstance(node, ast.Attribute):
-            owner = self.value_of(node.value)
+            owner = self._value_of(node.value)
             return vars(owner).get(node.attr) if inspect.ismodule(owner) else None
         return self._outside.get(node.id) if isinstance(node, ast.Name) else None
 
@@ -170,30 +199,6 @@ def _layers(function: Any) -> Iterator[Any]:
     while hasattr(function, "__wrapped__"):
         yield function
         function = function.__wrapped__
-
-
-def _assigned(node: ast.AST) -> list[ast.expr]:
-    """What the statement sets or deletes. `+=` is left out, as it keeps a tally."""
-    targets: list[ast.expr] = []
-    if isinstance(node, ast.Assign | ast.Delete):
-        targets = node.targets
-    elif isinstance(node, ast.AnnAssign):
-        targets = [node.target]
-    return [part for target in targets for part in getattr(target, "elts", [target])]
-
-
-def _calls_with_effects(node: ast.AST) -> list[tuple[ast.Call, bool]]:
-    """The call of a bare statement or a `with`, and whether its result is kept."""
-    if isinstance(node, ast.withitem):
-        value, is_kept = node.context_expr, node.optional_vars is not None
-    elif isinstance(node, ast.Expr):
-        value, is_kept = (
-            node.value.value if isinstance(node.value, ast.Await) else node.value,
-            False,
-        )
-    else:
-        return []
-    return [(value, is_kept)] if isinstance(value, ast.Call) else []
 
 
 def _root(node: ast.AST) -> str:

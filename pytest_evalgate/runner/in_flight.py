@@ -9,10 +9,12 @@ import contextvars
 import ctypes
 import inspect
 import queue
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +30,7 @@ class Call:
     limit: float | None = None  # in seconds
     duration: float | None = None  # None until it has ended
     error: BaseException | None = None
+    result: object = None  # of a plain function
     began: float = 0.0  # by `time.perf_counter`
     thread: int | None = None
 
@@ -37,6 +40,8 @@ class InFlight:
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
+        # The calls share `asyncio.to_thread`, which by default has only a few threads.
+        self.loop.set_default_executor(ThreadPoolExecutor(max_workers=sys.maxsize))
         self._calls: dict[Call, asyncio.Task[None] | None] = {}
         self._ended: deque[Call] = deque()
         self._ending = threading.Lock()
@@ -122,7 +127,8 @@ class InFlight:
                 call.thread = threading.get_ident()
                 error = None
                 try:
-                    call.context.run(call.function)
+                    if call.duration is None:  # it may have been stopped already
+                        call.result = call.context.run(call.function)
                 except BaseException as raised:
                     error = raised
                 if not self._end(call, error):

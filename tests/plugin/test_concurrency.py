@@ -330,6 +330,99 @@ def test_a_timeout_ends_only_its_own_call(flight, kind):
     assert list(found.values()) == [("pass", ())] * 2
 
 
+@pytest.mark.parametrize(
+    "body", ["def test_it(case): return acall('x')", "async def test_it(case): yield"]
+)
+def test_a_call_that_nothing_awaited_is_never_a_pass(flight, body):
+    flight.module(f"@cases(2)\n{body}").run(4, "-W", "ignore", code=2).expect(2, "nothing ran it")
+
+
+def test_async_evals_can_all_wait_in_threads_at_once(flight):
+    flight.module(
+        "@cases(40)\nasync def test_it(case): await asyncio.to_thread(call, case['id'], 40)"
+    )
+    flight.run(40, *ASYNCIO)
+    flight.assert_all_pass(40)
+
+
+def test_an_interruption_tears_every_fixture_down(flight):
+    flight.module("""
+@pytest.fixture(scope="module")
+def server():
+    yield
+    log("close", "server")
+@pytest.fixture
+def client(case, server):
+    yield
+    log("close", case["id"])
+@cases(3)
+async def test_it(case, client):
+    await acall(case["id"], until=3)
+    if case["n"] == 2:
+        raise KeyboardInterrupt
+    await asyncio.sleep(600)
+""").run(3, *ASYNCIO, code=2)
+    closed = flight.logged("close")
+    assert (sorted(closed[:3]), closed[3:]) == (["c0", "c1", "c2"], ["server"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("plugin", [ASYNCIO, ANYIO], ids=["asyncio", "anyio"])
+def test_real_clients_made_at_import_or_by_a_fixture_of_any_scope(flight, plugin):
+    flight.module(
+        """
+import http.server, json, httpx, openai
+everyone = threading.Barrier(12, timeout=20)
+class Model(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        everyone.wait()
+        body = json.dumps({"choices": [{"message": asked["messages"][0]}]}).encode()
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+class Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 64
+server = Server(("127.0.0.1", 0), Model)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+URL = f"http://127.0.0.1:{server.server_port}"
+def connect():
+    direct = openai.DefaultAsyncHttpxClient(trust_env=False)
+    return openai.AsyncOpenAI(base_url=URL, api_key="none", max_retries=0, http_client=direct)
+IMPORTED = connect()
+@pytest.fixture(scope="session")
+def anyio_backend(): return "asyncio"
+@pytest.fixture(scope="session")
+async def plain():
+    async with httpx.AsyncClient(base_url=URL, trust_env=False, timeout=30) as client: yield client
+@pytest.fixture(scope="module")
+async def shared():
+    async with connect() as client: yield client
+@pytest.fixture
+async def own():
+    async with connect() as client: yield client
+""",
+        "conftest",
+    )
+    source = """
+from conftest import IMPORTED
+@cases(12)
+async def test_{}(case, plain, shared, own):
+    request = dict(model="m", messages=[dict(role="user", content=case["id"])])
+    if case["n"] % 4:
+        reply = await [0, IMPORTED, shared, own][case["n"] % 4].chat.completions.create(**request)
+        assert reply.choices[0].message.content == case["id"]
+    else:
+        assert case["id"] in (await plain.post("/", json=request)).text
+"""
+    flight.module(source.format("a"), "test_a").module(source.format("b"), "test_b")
+    flight.run(12, *plugin, subprocess=True)
+    flight.assert_all_pass(24)
+
+
 def test_soft_assertions_stay_with_their_sample(flight):
     flight.module("""
 from pytest_check import check

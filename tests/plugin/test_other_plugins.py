@@ -17,6 +17,7 @@ def suite(project):
     return project.with_baseline(main=20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -30,6 +31,10 @@ def suite(project):
         (*XDIST, "--dist=loadgroup"),
         (*XDIST, "--dist=loadscope"),
         (*XDIST, "--dist=worksteal"),
+        (*XDIST, "--dist=worksteal", "--evalgate-concurrency=8"),
+        (*XDIST, "--dist=loadscope", "--evalgate-concurrency=8"),
+        ("-p", "pytest_cov", "--cov=.", "--evalgate-concurrency=8"),
+        ("-p", "no:terminal", "-s", "-W", "error", "--evalgate-concurrency=8"),
     ],
     ids=" ".join,
 )
@@ -43,6 +48,7 @@ def test_the_result_is_the_plain_runs(suite, arguments):
     assert len(set(suite.calls)) == len(suite.calls) == 40
 
 
+@pytest.mark.slow
 def test_a_coverage_threshold_still_fails_the_run(suite):
     suite.gate("-p", "pytest_cov", "--cov=.", "--cov-fail-under=100", subprocess=True).expect(1)
 
@@ -78,8 +84,10 @@ def test_pytest_repeats_runs_are_repeats_not_new_cases(suite):
     assert result["change"] == pytest.approx(-1 / 60)
 
 
+@pytest.mark.slow
 def test_a_timeout_is_an_error_not_a_wrong_answer(suite):
     suite.script(hang=["main-004"])
+    suite.write("gate.yaml", "defaults: {retries: 0}")
     result = suite.gate("-p", "timeout", "--timeout=2", subprocess=True).expect(0).category()
     assert result["broken"] == 0
     assert result["missing_by_cause"] == [{"kind": "error", "cause": "Timeout", "samples": 1}]

@@ -28,11 +28,18 @@ def using(name):
     SETTINGS["model"] = name
     yield
 
+def fresh_bot():
+    BOT.reset()
+    return BOT
+class Using:
+    def __enter__(self): SETTINGS["model"] = "a"
+
 def fixture(tmp_path, shared):
     {}
 """
 OWN = [
     "return Client()",
+    "client = Client(); shared.addfinalizer(client.close); return client",
     "client = Client(); client.key = 1; yield client; client.close()",
     "with Client() as client: yield client",
     "(tmp_path / 'a').write_text(''); return tmp_path",
@@ -44,6 +51,11 @@ OWN = [
 ]
 SHARED = [
     "BOT.reset()",
+    "return fresh_bot()",
+    "with Using() as value: yield value",
+    "shared.cls.client = Client()",
+    "shared.addfinalizer(BOT.reset)",
+    "shared.addfinalizer(lambda: BOT.reset())",
     "bot = BOT; bot.history = []; return bot",
     "shared.begin(); yield; shared.rollback()",
     "reset(shared)",
