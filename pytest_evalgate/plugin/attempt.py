@@ -53,7 +53,7 @@ class Attempt:
         """A failed check is a wrong answer, unless it shows that the grader or the model failed."""
         if names := self.recorder.not_numbers:
             self.note("error", f"`{names[0]}` was recorded as NaN, and then: {message}", ["NaN"])
-        elif any(text.casefold() in message.casefold() for text in self.settings.error_messages):
+        elif self.settings.means_error(message):
             self.note("error", message, ["ErrorMessage"])
         else:
             self.note("fail", message)
