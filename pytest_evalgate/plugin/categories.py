@@ -2,8 +2,9 @@
 
 import io
 import re
+from argparse import Namespace
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
@@ -25,17 +26,37 @@ class Categories(NamedTuple):
     sizes: dict[str, int]  # each category's cases, outside the holdout
 
 
+class _WithoutGate:
+    """A project's `addopts` may ask for a gate, and there is no baseline yet."""
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(
+        self, early_config: pytest.Config
+    ) -> Generator[None, None, None]:
+        _clear_gate_options(early_config.known_args_namespace)
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, int, int]:
+        _clear_gate_options(config.option)
+        return (yield)
+
+
+def _clear_gate_options(options: Namespace) -> None:
+    vars(options).update({name: None for name in vars(options) if name.startswith("evalgate")})
+
+
 class _Collector:
     root = Path()
     items: Sequence[pytest.Item] = ()
 
-    @pytest.hookimpl(tryfirst=True)
+    def pytest_plugin_registered(self, plugin: object, manager: pytest.PytestPluginManager) -> None:
+        # Of two wrappers, the one that is registered later runs first.
+        if getattr(plugin, "__name__", "") == __package__:
+            manager.register(_WithoutGate())
+
     def pytest_configure(self, config: pytest.Config) -> None:
         self.root = config.rootpath
-        # A project's `addopts` may ask for a gate, and there is no baseline yet.
-        for name in vars(config.option):
-            if name.startswith("evalgate"):
-                setattr(config.option, name, None)
         config.pluginmanager.register(Parametrization())
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:

@@ -277,7 +277,7 @@ def test_variables_that_differ_between_reruns_do_not_count(names):
 def test_a_rerun_in_another_checkout_with_a_new_key_and_label_resumes(project, monkeypatch):
     def enter(folder, number):
         monkeypatch.chdir(folder)
-        for name in ("HOME", "USERPROFILE"):
+        for name in ("HOME", "USERPROFILE", "PYTHONPATH"):
             monkeypatch.setenv(name, str(folder))
         monkeypatch.setenv("TOOL_PATH", os.pathsep.join([str(folder / "bin")] * number))
         for name in ("OPENAI_API_KEY", "EVALGATE_LABELS", "CI_JOB_ID"):
