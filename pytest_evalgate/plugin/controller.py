@@ -135,8 +135,9 @@ class Controller:
         return conclude(self.coordinator, run, failed_tests, self._width())
 
     def _uncollected(self) -> list[str]:
+        """Listing the suite's files takes time, so it is done only where pruning could need it."""
         plan = self.coordinator.plan
-        if plan is None:
+        if plan is None or not plan.may_be_pruned_from:
             return [UNKNOWN]
         return uncollected_files(self.config, plan.job.policy, plan.whole_files)
 

@@ -67,6 +67,15 @@ class Plan:
         """The cases that exist but that this run leaves out."""
         return tuple(sorted({case.key for case in self.collected} - self.keys))
 
+    @property
+    def may_be_pruned_from(self) -> bool:
+        """Whether a baseline could lose cases to this run, now or when it is promoted."""
+        if self.job.options.early_stop:
+            return False
+        if self.baseline is None or self.job.save or self.job.options.update:
+            return True
+        return not {concealed(case.key) for case in self.collected}.issuperset(self.baseline.keys)
+
     def stored_retests(self) -> list[Slot]:
         """Regrading can't call the system, so its retests are those that were stored."""
         if self.regrading is None or self.job.options.update:

@@ -92,7 +92,10 @@ class Progress:
             return
         detail = msgspec.convert(observed["detail"], Detail)
         self.pace.record(case.key, detail.duration or 0.0, observed["ran_alone"])
-        if observed["outcome"] != "pass" and case.split != HOLDOUT:
+        may_be_listed = (
+            observed["outcome"] != "pass" or self.job.policy.settings(case.category).metrics
+        )
+        if may_be_listed and case.split != HOLDOUT:
             detail = msgspec.structs.replace(detail, node=masked(case.rerun))
         if (stored := self._stored(slot)) and stored.detail:
             detail = msgspec.structs.replace(detail, duration=stored.detail.duration)

@@ -60,6 +60,7 @@ def test_one_check_of_three_that_falls_blocks(clone, way):
     outcome = clone.gate(*way).expect(1)
     assert blocked(outcome) == ["main:grounded"]
     assert outcome.category()["candidate_rate"] == 1
+    assert "pytest 'test_evals.py::test_answer[main-000]'" in outcome.text
     clone.gate("--evalgate-accept=main:grounded").expect(0)
 
 
