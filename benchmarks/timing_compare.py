@@ -9,6 +9,12 @@ from timing_data import PLAIN, Suite, write_evalsig_run, write_stored, write_tab
 JUDGED = (0, 1)
 _FILES = ("before.jsonl", "after.jsonl")
 _MILLION = Suite(1_000_000, categories=20)
+_METRICS = """
+metrics:
+  rating: {margin: 0.1}
+  grounded: {margin: 2%}
+  cost: {better: lower, margin: 10%}
+"""
 _PARSING_LOOP = """
 import json, sys
 def parse(path):
@@ -27,7 +33,11 @@ def against_evalsig(folder: Path, watch: Stopwatch) -> None:
         write_table(folder / name, suite.rows(seed))
         write_evalsig_run((folder / name).with_suffix(".json"), suite.rows(seed))
     peer = [script("evalsig"), "compare", "--baseline=before.json", "--candidate=after.json"]
-    commands = {"evalsig compare": Command(peer, folder), "evalgate compare": _compare(folder)}
+    commands = {
+        "evalsig compare": Command(peer, folder),
+        "evalgate compare": _compare(folder),
+        "evalgate compare, with three metrics": _with_metrics(folder / "metrics", suite),
+    }
     print_ratios("100,000 cases a side", watch.times(2).race(commands))
 
 
@@ -56,6 +66,14 @@ def against_parsing(folder: Path, watch: Stopwatch) -> None:
     measure("two baselines")
     write_stored(after, _MILLION, 1, details=True)
     measure("a baseline, and a run with inputs and outputs")
+
+
+def _with_metrics(folder: Path, suite: Suite) -> Command:
+    folder.mkdir()
+    (folder / "gate.yaml").write_text(_METRICS)
+    for seed, name in enumerate(_FILES):
+        write_table(folder / name, suite.rows(seed), (*PLAIN, "rating", "grounded", "cost"))
+    return _compare(folder)
 
 
 def _compare(folder: Path) -> Command:

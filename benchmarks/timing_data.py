@@ -1,6 +1,7 @@
 """Seeded results to time the commands on, written a row at a time."""
 
 import json
+import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -23,6 +24,18 @@ class Row(NamedTuple):
     passed: bool
     score: float
     output: str
+
+    @property
+    def rating(self) -> int:
+        return 1 + round(4 * self.score)
+
+    @property
+    def grounded(self) -> bool:
+        return self.score > 0.1
+
+    @property
+    def cost(self) -> float:
+        return round(0.002 * math.exp(3 * self.score), 8)
 
 
 class Suite(NamedTuple):
