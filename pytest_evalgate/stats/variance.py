@@ -17,6 +17,7 @@ from .scores import interval_reach
 from .values import Values
 
 _MOST_TURNS = 20
+_ROUNDING = 1e-12
 
 
 class Components(NamedTuple):
@@ -104,6 +105,7 @@ def grader_split(
     # Averaging an answer's grades took this much of the grader's variance out of its mean.
     averaged_out = np.bincount(case_of, within * (1 - 1 / grades.counts)) / answers
     system = 2 * (case_variances(means) + averaged_out) - grader
+    system[np.abs(system) <= _ROUNDING * grader] = 0.0
     known, both = regraded > 0, (regraded > 0) & (answers > 1)
     most = 1.0 if is_check else math.inf
 

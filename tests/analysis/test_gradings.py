@@ -76,6 +76,12 @@ def test_the_intervals_cover_the_truth(cases, unsure_share, slip):
     assert np.mean([covered() for _ in range(300)], axis=0).min() >= 0.93
 
 
+def test_a_steady_system_is_given_no_flips_by_rounding():
+    grades = np.ones((3, 20, 3), dtype=bool)
+    grades[0, :10, 0] = False
+    assert measure_noise(runs_of(grades)).total.split.system.value == 0
+
+
 def test_a_score_s_variances_are_recovered():
     random, case_of = np.random.default_rng(0), np.repeat(np.arange(2000), 2)
     grades = random.normal(0, 0.5, (4000, 1)) + random.normal(0, 0.3, (4000, 3)) + case_of[:, None]
