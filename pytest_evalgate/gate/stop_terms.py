@@ -3,24 +3,25 @@
 import hashlib
 import json
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
+from ..policy.model import Settings
 from ..runs.stops import Settled, StoredStop
 from ..stats.answers import Paired, cluster_index
-from .rule import Finding, Member
+from .metrics import Measure
+from .rule import Finding
+from .rules import rule_of
 
 
-def has_limit(member: Member[Any]) -> bool:
-    return member.settings.floor is not None or member.settings.ceiling is not None
+def has_limit(settings: Settings) -> bool:
+    return settings.floor is not None or settings.ceiling is not None
 
 
-def needs_every_sample(member: Member[Any]) -> bool:
+def needs_every_sample(settings: Settings, measure: Measure) -> bool:
     """Whether any one sample could make it block. Early stopping bounds only a pass rate."""
-    by_case = member.rule.retests or not member.rule.has_margin
-    blocking_metric = bool(member.measure.name) and member.settings.blocking
-    return by_case or blocking_metric or has_limit(member)
+    rule, blocking_metric = rule_of(settings), bool(measure.name) and settings.blocking
+    return rule.retests or not rule.has_margin or blocking_metric or has_limit(settings)
 
 
 def terms_of(finding: Finding) -> str:

@@ -97,7 +97,8 @@ class _StoppedRun:
         stored = self._stops.get(member.name)
         if stored and not member.measure.name and stored.terms == terms_of(finding):
             settled = settled_for(stored, finding)
-            if settled == "clear" and (needs_every_sample(member) or unrun[len(paired) :].any()):
+            new_cases_left = unrun[len(paired) :].any()
+            if settled == "clear" and (new_cases_left or _needs_every_sample(member)):
                 settled = None
             part = replace(part, settled=settled, projection=self._projection(seen, stored))
         return replace(part, settled="alarm") if member.rule.violation(member) else part
@@ -135,7 +136,7 @@ def stopped_results(
         if part.settled or blocked:
             return part.settled or "run blocked"
         # An advisory metric can't change the verdict, so it stops with its category.
-        follows = part.seen.category in settled and not needs_every_sample(part.seen)
+        follows = part.seen.category in settled and not _needs_every_sample(part.seen)
         return "categories stopped" if follows else "unsettled"
 
     results = [
@@ -143,6 +144,10 @@ def stopped_results(
         for part, judgement in zip(parts, judgements, strict=True)
     ]
     return results, _total(run, family, parts[: len(family.categories)], policy)
+
+
+def _needs_every_sample(member: Member[Any]) -> bool:
+    return needs_every_sample(member.settings, member.measure)
 
 
 def _result(mildest: Judgement[Any], part: _PartRun, reason: StopReason) -> Result:

@@ -52,10 +52,10 @@ class EarlyStop:
             member = plan.member
             if not (member.is_pool or member.category in family.judged):
                 continue
-            if needs_every_sample(member):
+            if needs_every_sample(member.settings, member.measure):
                 rows = np.append(paired_rows(pairing, member.cases), unpaired_rows(pairing, member))
                 self._needed_unless_blocked[rows] = True
-                self._always_needed[rows] |= has_limit(member)
+                self._always_needed[rows] |= has_limit(member.settings)
                 if not (member.rule.has_margin or member.measure.name):
                     self._blocks_if_wrong[rows] |= self._can_block(member)
             if member.measure.name:
