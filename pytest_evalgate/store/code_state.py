@@ -165,7 +165,7 @@ def _ask_git(
         if _SUBMODULE in about.split() and (path / ".git").exists():
             inner = _ask_git(root, path, known, unsure)
             untracked += [str(path)] if inner is None else inner
-        else:
+        elif path.exists():  # A sparse checkout lacks most of its files.
             unsure += walk(path, _is_not_code) if path.is_dir() else [str(path)]
     return untracked
 
