@@ -1,7 +1,10 @@
 """evalgate promote"""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
+
+import msgspec
 
 from ..errors import InputError
 from ..importers.sources import LATEST
@@ -9,6 +12,7 @@ from ..reports.layout import paragraph
 from ..runner.update import UnfitRun, update_baseline
 from ..runner.update_scope import UpdateScope
 from ..runner.update_summary import update_lines
+from ..runs.records import Header
 from . import NOT_JUDGED, console
 from .inputs import RUN_HELP, Inputs, add_input_arguments, add_label_argument
 
@@ -45,6 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
             "the log has no run to promote. Name a file, or run pytest --evalgate-update."
         )
     promoted = inputs.merged(inputs.one_each(arguments.runs or [LATEST]))
+    if not promoted.header.time:
+        # A table is known only by its name, so its time tells it from earlier ones of that name.
+        header = msgspec.structs.replace(promoted.header, time=Header.new("imported").time)
+        promoted = replace(promoted, header=header)
     scope = UpdateScope(arguments.new_only, arguments.prune, accept=tuple(arguments.accept))
     try:
         update = update_baseline(path, promoted, inputs.policy, scope)

@@ -19,6 +19,7 @@ from ..gate.rule import MOST_UNPAIRED
 from ..policy.model import Policy
 from ..runs.keys import concealed
 from ..runs.pairing import with_baseline_splits
+from ..runs.records import Header
 from ..runs.run import Run
 from ..runs.stored import write_run
 from ..store.baseline import read_baseline
@@ -50,7 +51,7 @@ class Update:
     scope: UpdateScope
     first: bool
     written: bool  # False if the baseline was already up to date
-    regraded: bool
+    source: Header  # of the run
     cases: int
     categories: int
     changes: Changes
@@ -100,7 +101,7 @@ def update_baseline(
         scope=scope,
         first=old is None,
         written=written,
-        regraded=bool(run.header.regraded),
+        source=run.header,
         cases=len(cases),
         categories=len(categories),
         changes=changes,

@@ -24,7 +24,8 @@ def _opening(update: Update, name: str) -> str:
     changes = update.changes
     size = f"{counted(update.cases, 'case')} in {categories(update.categories)}"
     if update.first:
-        text = f"Stored the baseline in {name}: {size}. Commit it, then run pytest --evalgate."
+        gate = "evalgate compare" if update.source.purpose == "imported" else "pytest --evalgate"
+        text = f"Stored the baseline in {name}: {size}. Commit it, then run {gate}."
     elif update.written:
         counts = f"{changes.changed:,} changed, {changes.added:,} added, {changes.pruned:,} pruned"
         counts += f", {changes.moved:,} moved to another category" * bool(changes.moved)
@@ -61,12 +62,14 @@ def _warnings(update: Update, prune_option: str) -> Iterator[str]:
         retired = counted(changes.retired, "case")
         yield f"Not collected any more: {retired}. If retired, remove with {prune_option}."
     if update.unanswered:
-        without = "a stored answer to grade" if update.regraded else "an answer"
+        command = "pytest --evalgate-update --evalgate-new-only"
+        command = "evalgate promote --new-only" if update.source.purpose == "imported" else command
+        without = "a stored answer to grade" if update.source.regraded else "an answer"
         yield (
             f"Left out: {counted(len(update.unanswered), 'case')} without {without}, which no "
             f"gate will judge ({listed(update.unanswered, 5)}). "
             + "The old grader's grades can't be kept. " * bool(changes.voided)
-            + "Answer them with `pytest --evalgate-update --evalgate-new-only`."
+            + f"Add them with `{command}`."
         )
     if changes.fewer_repeats:
         fewer = counted(changes.fewer_repeats, "case")

@@ -164,3 +164,16 @@ def test_another_file_at_the_outputs_path_changes_no_verdict_and_is_not_replaced
 def test_an_update_of_another_baseline_leaves_the_outputs_alone(suite):
     suite.update("--evalgate-baseline=other.jsonl").expect(0)
     assert len(outputs(suite)) == 9
+
+
+def test_two_tables_of_one_name_are_told_apart(project):
+    project.write("gate.yaml", "outputs: outputs.jsonl")
+    project.outputs = project.path / "outputs.jsonl"
+    versions = []
+    for text in ("old", "new"):
+        project.write("results.csv", f"id,passed,output\nq,1,{text}\n")
+        assert main(["promote", "results.csv"]) == 0
+        assert list(outputs(project).values()) == [text]
+        versions.append(project.outputs.read_bytes())
+    project.outputs.write_bytes(versions[0])
+    assert outputs(project) == {}
