@@ -81,9 +81,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     from . import exit_code, inputs
 
     if "PYTEST_XDIST_WORKER" not in os.environ:
-        from .options import invalidate_outputs
+        from .options import prepare_early
 
-        invalidate_outputs(early_config, option)
+        prepare_early(early_config, option)
     inputs.watch(early_config)
     with exit_code.guarding_system_exit(early_config):
         yield

@@ -1,9 +1,12 @@
-"""Reading pytest's configuration into the runner's plain record of options."""
+"""Reading pytest's options: the paths that they name, and the runner's plain record of them."""
 
 import argparse
+import os
+from itertools import pairwise
 
 import pytest
 
+from ..policy.model import BASELINE_NAME, POLICY_NAME
 from ..reports.formats import remove_old_reports
 from ..runner.options import Options
 from ..runner.stale_outputs import cut_off_saved_run
@@ -12,6 +15,34 @@ from ..store.log import Log
 from . import asks_for_verdict
 
 _PREFIX = "evalgate_"
+_FILE_OPTIONS = [f"--evalgate-{name}" for name in ("report", "save", "baseline", "regrade")]
+
+
+def prepare_early(config: pytest.Config, option: argparse.Namespace) -> None:
+    misleading = _option_that_moved_the_rootdir(config, option)  # while its file still exists
+    invalidate_outputs(config, option)
+    if misleading:
+        raise pytest.UsageError(
+            f"evalgate: pytest took the file after {misleading} for a test path, and so chose "
+            f"{config.rootpath} as its rootdir, without this project's policy and baseline. "
+            f"Join the two with an equals sign: {misleading}=FILE."
+        )
+
+
+def _option_that_moved_the_rootdir(config: pytest.Config, option: argparse.Namespace) -> str:
+    """pytest finds its rootdir before it knows any plugin's options, from every path it sees."""
+    root, here = config.rootpath.resolve(), config.invocation_params.dir.resolve()
+    was_chosen = option.rootdir or option.inifilename
+    if root == here or was_chosen or (config.inipath and here.is_relative_to(root)):
+        return ""
+    uses_baseline = option.evalgate_update or (here / BASELINE_NAME).exists()
+    misses_files = (here / POLICY_NAME).exists() or (uses_baseline and not option.evalgate_baseline)
+    if misses_files and not option.evalgate_policy:
+        for name, value in pairwise(map(str, config.invocation_params.args)):
+            is_file = name in _FILE_OPTIONS and os.path.exists(here / value)
+            if is_file and not (here / value).resolve().is_relative_to(here):
+                return name
+    return ""
 
 
 def invalidate_outputs(config: pytest.Config, option: argparse.Namespace) -> None:

@@ -48,13 +48,8 @@ class Plan:
 
         if not manifest["collection_failed"]:
             check_categories(job, self.categories, known)
-        if job.gates and self.baseline:
-            if changed := unaccepted_grader_changes(job, self.baseline, self.header, self.cases):
-                self.grader_changes = tuple(dict.fromkeys(chain(*changed.values())))
-                self.problems.append(grader_problem(job, changed, self.grader_changes))
-            self.problems += regrading_problems(self.baseline, job.policy, job.scope, self.aliases)
-        if self.baseline and job.will_be_judged and not self.problems:
-            check_policy(self.baseline, job.policy, job.scope)
+        if self.baseline:
+            self._check_baseline(self.baseline)
         # After a collection error xdist would go on, and pay for a run that can't be judged.
         doomed = manifest["collection_failed"] and not job.options.runs_after_collection_errors
         self.goes_ahead = not (doomed or self.problems)
@@ -105,6 +100,16 @@ class Plan:
             detail=detail,
             retest=retest,
         )
+
+    def _check_baseline(self, baseline: Run) -> None:
+        job = self.job
+        if job.gates:
+            if changed := unaccepted_grader_changes(job, baseline, self.header, self.cases):
+                self.grader_changes = tuple(dict.fromkeys(chain(*changed.values())))
+                self.problems.append(grader_problem(job, changed, self.grader_changes))
+            self.problems += regrading_problems(baseline, job.policy, job.scope, self.aliases)
+        if job.will_be_judged and not self.problems:
+            check_policy(baseline, job.policy, job.scope)
 
     def _renamed(self, run: Run | None) -> Run | None:
         return None if run is None else with_current_identities(run, self.aliases)

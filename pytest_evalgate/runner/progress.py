@@ -92,17 +92,7 @@ class Progress:
             return
         detail = msgspec.convert(observed["detail"], Detail)
         self.pace.record(case.key, detail.duration or 0.0, observed["ran_alone"])
-        may_be_listed = (
-            observed["outcome"] != "pass" or self.job.policy.settings(case.category).metrics
-        )
-        if may_be_listed and case.split != HOLDOUT:
-            detail = msgspec.structs.replace(detail, node=masked(case.rerun))
-        if (stored := self._stored(slot)) and stored.detail:
-            detail = msgspec.structs.replace(detail, duration=stored.detail.duration)
-        if earlier and earlier.detail:
-            cost = earlier.detail.retry_cost + (cost_of(earlier) or 0.0)
-            retries = earlier.detail.retries + 1
-            detail = msgspec.structs.replace(detail, retries=retries, retry_cost=cost)
+        detail = self._completed(slot, detail, passed=observed["outcome"] == "pass")
         sample = self.plan.sample(slot, observed["outcome"], detail, retest=slot not in self._rows)
         if self._budget:
             self._budget.charge(sample)
@@ -133,6 +123,20 @@ class Progress:
             more = f" (and {len(keys) - 1:,} more)" if len(keys) > 1 else ""
             problems.append(f"The eval {min(keys)}{more} {cause}.")
         return problems + (self._budget.problems() if self._budget else [])
+
+    def _completed(self, slot: Slot, detail: Detail, *, passed: bool) -> Detail:
+        """The detail with what only the coordinator knows."""
+        case, earlier = self.plan.cases[slot.case], self._open.get(slot)
+        may_be_listed = not passed or self.job.policy.settings(case.category).metrics
+        if may_be_listed and case.split != HOLDOUT:
+            detail = msgspec.structs.replace(detail, node=masked(case.rerun))
+        if (stored := self._stored(slot)) and stored.detail:
+            detail = msgspec.structs.replace(detail, duration=stored.detail.duration)
+        if earlier and earlier.detail:
+            cost = earlier.detail.retry_cost + (cost_of(earlier) or 0.0)
+            retries = earlier.detail.retries + 1
+            detail = msgspec.structs.replace(detail, retries=retries, retry_cost=cost)
+        return detail
 
     def _stands(self, sample: Sample) -> bool:
         return sample.answered or self.job.is_wrong_answer(sample)

@@ -163,6 +163,16 @@ def test_bad_usage_exits_4_before_the_first_case(project, option, message):
     assert project.calls == []
 
 
+def test_a_file_elsewhere_that_hides_the_policy_from_pytest_is_refused(project, monkeypatch):
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p evalgate -o pythonpath=" + project.path.as_posix())
+    project.write("gate.yaml", "defaults: {rule: must_pass}")
+    project.with_baseline(main=5).script(fail=["main-000"])
+    elsewhere = project.baseline.rename(project.outside / "baseline.jsonl")
+    project.gate("--evalgate-baseline", elsewhere).expect(4, "--evalgate-baseline=FILE")
+    assert project.calls == []
+    project.gate(f"--evalgate-baseline={elsewhere}").expect(1)
+
+
 def test_a_saved_run_gives_compare_the_plugins_categories(project):
     project.with_baseline(a=20, b=20).script(fail=ids("a", 12), error=["b-001"])
     gated = project.gate().expect(1)

@@ -74,12 +74,15 @@ def test_a_resumed_run_repeats_no_retest_and_takes_the_rest(suite):
     assert [call for call, count in Counter(suite.calls).items() if count > 1] == [f"{LEAKS[0]} 3"]
 
 
-@pytest.mark.parametrize("plugin", [(), ("-p", "rerunfailures", "--reruns=2")], ids=str)
+@pytest.mark.parametrize(
+    "plugin",
+    ["", "-p rerunfailures --reruns=2", "-p pytest-retry --retries=2", "-p flaky --force-flaky"],
+)
 def test_a_retest_that_errors_is_retried_and_counts_once(suite, plugin):
     suite.script(NOISE, fail=LEAKS[:1])
     expected = suite.gate().expect(1).category("safety")["retests"]
     suite.script(NOISE | {LEAKS[0]: {"tries": ["error", "fail", "pass"]}})
-    assert suite.gate(*plugin).expect(1).category("safety")["retests"] == expected
+    assert suite.gate(*plugin.split()).expect(1).category("safety")["retests"] == expected
 
 
 def test_a_failure_whose_retests_all_error_is_not_judged(suite):
