@@ -80,6 +80,3 @@ def list_categories(paths: Sequence[str]) -> Categories:
             "the evals' folder or a file of results, as in: evalgate init evals/"
         )
     return Categories(collector.root, dict(sorted(sizes.items())))
-
-
-survey = list_categories
