@@ -131,7 +131,7 @@ class Inputs:
         return [*named, self.policy.file, self.policy.baseline_path]
 
     def one_each(self, sources: Sequence[str]) -> list[Run]:
-        return self.as_they_are(sources)
+        return self._checked(self.as_they_are(sources))
 
     def as_they_are(self, sources: Sequence[str]) -> list[Run]:
         """A run from each source, whether or not it holds what the policy gates."""

@@ -15,6 +15,7 @@ from .names import keyword
 from .reading import Chunk, read_chunks
 
 _SEPARATORS = ",;\t|"
+_FENCED = "the table is in a ``` code fence. Remove the fence."
 _ROWS_TO_FIND_HEADER = 30
 _ROWS_PER_BLOCK = 500  # more would wake the garbage collector, which walks every id read so far
 
@@ -133,6 +134,8 @@ def _check_names(path: Path, line: int, names: list[str]) -> None:
     if len(names) > limits.COLUMNS:
         message = f"it has more than the limit of {limits.COLUMNS:,} columns. Remove some."
         raise InputError.at(path, line, message)
+    if names[0].startswith("```"):
+        raise InputError.at(path, line, _FENCED)
     for name, count in Counter(names).items():
         if name and count > 1:
             raise InputError.at(path, line, f"two columns are named {quoted(name)}. Rename one.")
@@ -141,9 +144,12 @@ def _check_names(path: Path, line: int, names: list[str]) -> None:
 def _fitted(path: Path, line: int, row: list[str], width: int) -> list[str]:
     if "".join(row[width:]).strip():
         message = f"the row has {len(row)} cells and the header {width}."
-        raise InputError.at(path, line, f"{message} Put quotes around text that holds a separator.")
+        fix = ", or remove any lines above the header" if width == 1 else ""
+        raise InputError.at(
+            path, line, f"{message} Put quotes around text that holds a separator{fix}."
+        )
     if row[0].startswith("```"):
-        raise InputError.at(path, line, "the table is in a ``` code fence. Remove the fence.")
+        raise InputError.at(path, line, _FENCED)
     return row[:width] + [""] * (width - len(row))
 
 

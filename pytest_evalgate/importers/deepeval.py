@@ -10,16 +10,18 @@ import msgspec
 
 from ..runs.labels import grader_label, label_value
 from ..runs.run import Run
+from .building import run_of
 from .choices import Choices
 from .exceptions import exception_name
-from .rows import Results, Row, content_hash, run_of, shaped, told_apart
+from .rows import Results, Row, content_hash, shaped, told_apart
 
 # DeepEval names a case after its position, and so does pytest for a parameter without an id.
 _POSITION = re.compile(r"^(conversational_)?test_case_\d+$|\[(\w*case|golden)\d+\]$")
 
 
 class _Metric(msgspec.Struct, rename="camel"):
-    name: str
+    name: str = ""
+    metric: str = ""  # the name in older releases
     threshold: float | None = None
     success: bool | None = None
     score: float | None = None
@@ -27,6 +29,9 @@ class _Metric(msgspec.Struct, rename="camel"):
     error: str | None = None
     flaky: bool = False
     evaluation_model: str | None = None
+
+    def __post_init__(self) -> None:
+        self.name = self.name or self.metric
 
     @property
     def lower_is_better(self) -> bool | None:
@@ -67,6 +72,7 @@ class _Case(msgspec.Struct, rename="camel"):
     turns: list[_Turn] = []
     success: bool | None = None
     metrics_data: list[_Metric] | None = None
+    metrics_metadata: list[_Metric] = []  # the same in older releases
     trace: _Trace | None = None
     metadata: dict[str, Any] | None = None
     additional_metadata: dict[str, Any] | None = None  # its name in older releases
@@ -84,7 +90,8 @@ class _Case(msgspec.Struct, rename="camel"):
     def metrics(self) -> list[_Metric]:
         kinds = msgspec.structs.astuple(self.trace) if self.trace else ()
         spans = [span for kind in kinds for span in kind or ()]
-        return [metric for part in (self, *spans) for metric in part.metrics_data or ()]
+        own = self.metrics_data or self.metrics_metadata
+        return own + [metric for span in spans for metric in span.metrics_data or ()]
 
 
 class _TestRun(msgspec.Struct, rename="camel"):

@@ -24,16 +24,17 @@ def outcome_of(
 
     Where lower is better, 0 and false pass, and so does a score of at most the threshold.
     """
-    word = "" if cell is None else keyword(cell) if isinstance(cell, str) else str(cell).lower()
-    value, outcome = number(cell), _OUTCOMES.get(word)
+    value = number(cell)
+    is_number = value is not None and math.isfinite(value) and not isinstance(cell, bool)
+    outcome = None if is_number else _OUTCOMES.get(keyword(str(cell)[:100]))
     if outcome in ("skip", "error"):
         return outcome
-    if outcome is None and value is not None and threshold is not None and math.isfinite(value):
+    if is_number and value is not None and threshold is not None:
         return "pass" if (value <= threshold if lower_is_better else value >= threshold) else "fail"
     if outcome or value in (0, 1):
         return "pass" if (outcome == "pass" or value == 1) != lower_is_better else "fail"
     fix = "Write 1 or 0, true or false, pass or fail; leave it empty for no answer."
-    if value is not None and math.isfinite(value):
+    if is_number:
         end = "highest" if lower_is_better else "lowest"
         fix = f"Give the {end} score that passes with --threshold."
     raise ValueError(f"the grade {shown(cell)} is neither a pass nor a fail. {fix}")

@@ -11,9 +11,10 @@ from ..files import limits
 from ..runs.keys import case_key
 from ..runs.labels import GRADE_RULE, grader_label
 from ..runs.run import Run
+from .building import run_of
 from .choices import Choices
 from .exceptions import exception_name
-from .rows import Results, Row, content_hash, run_of
+from .rows import Results, Row, content_hash
 
 # Correct, incorrect, no answer and partial, as Inspect's own metrics count them.
 _LETTERS = {"C": True, "I": False, "N": False, "P": 0.5}

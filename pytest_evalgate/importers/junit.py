@@ -9,10 +9,11 @@ from ..errors import InputError, quoted
 from ..files.xml_trees import read_xml
 from ..runs.keys import case_key, concealed
 from ..runs.run import Run
+from .building import run_of
 from .choices import Choices
 from .junit_outcomes import outcome_of_test
 from .numbers import number
-from .rows import PLACEMENT_FIELDS, RESERVED_NAMES, Results, Row, run_of
+from .rows import PLACEMENT_FIELDS, RESERVED_NAMES, Results, Row
 from .texts import shown
 
 _GATE_REASONS = ("wrong answer: ", "held out")

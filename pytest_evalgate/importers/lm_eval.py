@@ -12,8 +12,9 @@ from ..files.json_rows import json_lines
 from ..files.reading import read_json
 from ..runs.keys import case_key, digest
 from ..runs.run import Run
+from .building import run_of
 from .choices import Choices
-from .rows import Results, Row, run_of, shaped
+from .rows import Results, Row, shaped
 from .table_layout import DEFAULT_CATEGORY
 from .texts import shown
 

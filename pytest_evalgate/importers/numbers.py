@@ -52,11 +52,10 @@ def _parsed(text: str) -> _Written | None:
 
 def number(cell: object) -> float | None:
     """The number in a single cell, where a lone comma is a decimal mark."""
-    if isinstance(cell, str):
-        return written.value if (written := _parsed(cell)) else None
-    with suppress(OverflowError):
-        return float(cell) if isinstance(cell, int | float) else None
-    return None
+    with suppress(ValueError, OverflowError):
+        if isinstance(cell, str | int | float):
+            return float(cell)
+    return written.value if isinstance(cell, str) and (written := _parsed(cell)) else None
 
 
 def measured(cell: object) -> float:

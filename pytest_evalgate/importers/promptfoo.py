@@ -10,11 +10,12 @@ from ..errors import InputError
 from ..files.json_rows import json_lines
 from ..runs.labels import label_value
 from ..runs.run import Run
+from .building import run_of
 from .choices import Choices, Named
 from .exceptions import exception_name
 from .promptfoo_format import Response, Result, public_id
 from .promptfoo_graders import Outages, checks_of, is_wrong_anyway, judge_labels
-from .rows import Results, Row, content_hash, run_of, shaped, single_value, told_apart
+from .rows import Results, Row, content_hash, shaped, single_value, told_apart
 from .texts import shown
 
 _TOOL = "promptfoo"
@@ -131,11 +132,17 @@ def _suites(columns: list[_Column]) -> list[list[_Column]]:
 
 
 def _share_out_tests(columns: list[_Column], limited_by: str) -> bool:
-    tests = [frozenset(result.test_idx for result in column.results) for column in columns]
+    tests = [frozenset(map(_test_hash, column.results)) for column in columns]
     if sum(map(len, tests)) == len(frozenset().union(*tests)):
         return True
     results = (result for column in columns for result in column.results)
     return len(set(tests)) == len(tests) and any(getattr(r.test_case, limited_by) for r in results)
+
+
+def _test_hash(result: Result) -> str:
+    test = result.test_case
+    named = (result.metadata.get("id"), test.description, test.prompts, test.providers)
+    return content_hash(_vars(result, {}), _asserted(result), *named)
 
 
 def _rows(
@@ -148,6 +155,7 @@ def _rows(
     keys = told_apart(keys, places)
     formers = zip(*_identities(path, results, {}, choices), strict=True) if shared else None
     _check_repeats(path, results, keys)
+    keys = _with_turns(results, keys)
     for result, key, fingerprint in zip(results, keys, fingerprints, strict=True):
         response = result.response or Response()
         row = Row(
@@ -184,17 +192,18 @@ def _identities(
     for result in results:
         test, own = result.test_case, _vars(result, shared)
         ids.append(single_value(path, "id", result.metadata.get("id")) or f"#{content_hash(own)}")
-        # A grading provider's settings are left out, because they differ between machines.
-        asserted = [
-            [assertion.get(name) for name in ("type", "value", "threshold", "assert")]
-            for assertion in test.assertions or ()
-        ]
-        fingerprints.append(content_hash(own, asserted))
+        fingerprints.append(content_hash(own, _asserted(result)))
         category = single_value(path, field, result.metadata.get(field))
         contents.append(content_hash(fingerprints[-1], test.description, category))
-        affixes = [(test.options or {}).get(name) for name in ("prefix", "suffix")]
+        affixes = [(test.options or {}).get(name) for name in ("prefix", "suffix", "transformVars")]
         wordings.append(content_hash(affixes, test.provider_output))
     return told_apart(told_apart(ids, contents), wordings), fingerprints
+
+
+def _asserted(result: Result) -> list[object]:
+    """Without a grading provider's settings, which differ between machines."""
+    kept = ("type", "value", "threshold", "assert")
+    return [[each.get(name) for name in kept] for each in result.test_case.assertions or ()]
 
 
 def _vars(result: Result, shared: dict[str, Any]) -> dict[str, Any]:
@@ -204,6 +213,21 @@ def _vars(result: Result, shared: dict[str, Any]) -> dict[str, Any]:
         for name, value in (given or {}).items()
         if not name.startswith(_RUNTIME_VARS) and not (name in shared and shared[name] == value)
     }
+
+
+def _with_turns(results: list[Result], keys: list[str]) -> list[str]:
+    """Two turns of a conversation can be the same test and still ask different things.
+
+    Such a test has more results than `--repeat` gave the others, and their prompts differ.
+    """
+    sizes, drawn = Counter(keys), Counter[str]()
+    prompts = Counter(key for key, _ in {*zip(keys, (r.prompt.raw for r in results), strict=True)})
+    repeats, numbered = min(sizes.values()), []
+    for key in keys:
+        turn = drawn[key] // repeats if prompts[key] > 1 else 0
+        numbered.append(f"{key}#{turn + 1}" if turn else key)
+        drawn[key] += 1
+    return numbered
 
 
 def _check_repeats(path: Path, results: list[Result], keys: list[str]) -> None:

@@ -9,9 +9,10 @@ import msgspec
 
 from ..runs.labels import grader_label, label_value
 from ..runs.run import Run
+from .building import run_of
 from .choices import Choices
 from .exceptions import exception_name
-from .rows import Results, Row, content_hash, run_of, shaped
+from .rows import Results, Row, content_hash, shaped
 
 _POSITION = re.compile(r"Case \d+")  # the name of a case that was given none
 
@@ -57,6 +58,10 @@ class _Report(msgspec.Struct):
 def read_report(path: Path, document: dict[str, Any], choices: Choices) -> Run:
     report = shaped(document, _Report, path, None, "pydantic-evals")
     rows = list(map(_row, (*report.cases, *report.failures)))
+    if any(case.assertions for case in report.cases):
+        for row, case in zip(rows, report.cases, strict=False):
+            if row.outcome == "scored" and not case.scores:  # No evaluator applies to it.
+                row.outcome = "skip"
     labels = {"model": str((report.experiment_metadata or {}).get("model", ""))}
     results = Results(str(path), report.name or "report", rows, labels | _judges(report.cases))
     return run_of(results, choices)

@@ -195,17 +195,20 @@ def _read_tool(path: Path, first: dict[str, Any], choices: Choices) -> dict[str,
         from . import promptfoo
 
         return promptfoo.read_document(path, first, choices)
-    if "testRunData" in first or {"testCases", "conversationalTestCases"} <= first.keys():
+    if {"testRunData", "conversationalTestCases"} & first.keys() or _lists(
+        first, "testCases", "metricsData", "metricsMetadata"
+    ):
         from . import deepeval
 
         return _only(deepeval.read_test_run(path, first, choices))
-    if any(_is_from_pydantic_evals(first.get(key)) for key in ("cases", "failures")):
+    if _lists(first, "cases", "task_duration") or _lists(first, "failures", "error_stacktrace"):
         from . import pydantic_evals
 
         return _only(pydantic_evals.read_report(path, first, choices))
     return None
 
 
-def _is_from_pydantic_evals(cases: object) -> bool:
-    first = cases[0] if isinstance(cases, list) and cases else None
-    return isinstance(first, dict) and ("task_duration" in first or "error_stacktrace" in first)
+def _lists(document: dict[str, Any], key: str, *fields: str) -> bool:
+    """Whether the key holds a list whose first object has one of the fields."""
+    first = rows[0] if isinstance(rows := document.get(key), list) and rows else None
+    return isinstance(first, dict) and not first.keys().isdisjoint(fields)

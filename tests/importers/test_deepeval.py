@@ -81,3 +81,10 @@ def test_its_metrics_are_gated_in_their_directions(cli, saved):
         write(name, saved | {"testCases": [case | {"name": f"q{n}"} for n in range(30)]})
     assert cli("compare", "a.json", "b.json").code == 1
     assert cli("compare", "b.json", "a.json").code == 0
+
+
+def test_an_older_release_names_its_metrics_otherwise(tmp_path):
+    metric = {"metric": "Bias", "score": 0.75, "threshold": 0.5, "success": False}
+    case = {"name": "a", "input": "?", "success": False, "metricsMetadata": [metric]}
+    run = read_run(write(tmp_path / "r.json", {"testCases": [case]}))
+    assert (run.numbers["Bias"][0], run.header.lower_is_better) == (0.75, ("Bias",))

@@ -173,3 +173,19 @@ def test_an_older_releases_prompts_are_never_repeats():
 def test_the_librarys_own_summary_is_read():
     Path("a.json").write_text(json.dumps({"version": 3, "results": [result(0)], "stats": {}}))
     assert list(read_run("a.json").outcomes) == ["pass"]
+
+
+def test_one_test_at_two_turns_of_a_conversation_is_two_cases():
+    asked = [(0, "Hi"), (0, "Hi"), (1, "Hi A Go on"), (1, "Hi B Go on"), (1, "x Go on"), (1, "y")]
+    results = [
+        result(number) | {"testIdx": place, "prompt": {"raw": raw, "label": "chat"}}
+        for place, (number, raw) in enumerate(asked)
+    ]
+    assert read_run(save("a.json", results)).cases.sizes.tolist() == [2, 2, 2]
+
+
+def test_an_id_field_never_merges_different_tests():
+    path = save("a.json", [result(n, vars={"n": n, "topic": "tax"}) for n in range(2)])
+    assert read_run(path, id_field=["topic", "n"]).keys == ["tax/0", "tax/1"]
+    with pytest.raises(InputError, match="different cases have the id 'tax'"):
+        read_run(path, id_field="topic")

@@ -47,3 +47,14 @@ def test_another_judge_or_rubric_is_not_compared(cli, old, new):
     Path("a.json").write_text(text)
     Path("b.json").write_text(text.replace(old, new))
     assert [cli("compare", "a.json", other).code for other in ("a.json", "b.json")] == [0, 2]
+
+
+def test_a_case_without_assertions_among_others_is_never_a_pass(cli):
+    report = json.loads(FIXTURE.read_text())
+    japan = report["cases"][2]
+    bare = japan | {"source_case_name": "bare", "assertions": {}}
+    Path("a.json").write_text(json.dumps({"cases": [japan, bare | {"scores": {}}]}))
+    assert list(read_run("a.json").outcomes) == ["fail", "skip"]
+    Path("a.json").write_text(json.dumps({"cases": [japan, bare]}))
+    done = cli("compare", "a.json", "a.json")
+    assert (done.code, "'bare' has no pass or fail" in done.text) == (4, True)

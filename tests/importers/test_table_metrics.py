@@ -125,3 +125,14 @@ def test_the_number_of_metrics_is_limited():
     names = [f"m{n}" for n in range(101)]
     run = table(f"id,{','.join(names)}\na{',1' * 101}\n")
     assert (len(run.numbers), "limit of 100" in run.unreadable["m100"]) == (100, True)
+
+
+@pytest.mark.parametrize(
+    "command", [["compare", "t.csv"], ["promote"], ["plan"], ["noise", "t.csv"]]
+)
+def test_a_bad_cell_is_refused_once_the_policy_names_its_column(cli, command):
+    Path("t.csv").write_text("id,passed,latency\na,1,3\nb,1,12 ms\n")
+    assert cli("compare", "t.csv", "t.csv").code == 0
+    Path("gate.yaml").write_text("metrics: {Latency: {better: lower, margin: 20%}}")
+    done = cli(*command, "t.csv")
+    assert (done.code, "t.csv, line 3: in the column 'latency', '12 ms'" in done.text) == (4, True)
