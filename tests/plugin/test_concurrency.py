@@ -48,7 +48,13 @@ from probe import acall, call, log
 def cases(count):
     return pytest_evalgate.cases([{"id": f"c{n}", "n": n} for n in range(count)], category="main")
 """
-ASYNCIO = ("-p", "asyncio", "--asyncio-mode=auto")
+ASYNCIO = (
+    "-p",
+    "asyncio",
+    "--asyncio-mode=auto",
+    "-o",
+    "asyncio_default_fixture_loop_scope=session",
+)
 ANYIO = ("-p", "anyio", "-o", "anyio_mode=auto")
 
 
@@ -439,7 +445,9 @@ def test_it(case):
         )
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["one process", "xdist"])
+@pytest.mark.parametrize(
+    "workers", [(), pytest.param(XDIST, marks=pytest.mark.slow)], ids=["one process", "xdist"]
+)
 def test_the_stored_run_and_the_report_equal_the_serial_runs(project, workers):
     project.with_baseline(main=20, other=10)
     project.write("gate.yaml", "defaults: {retries: 0, repeats: 2}")
@@ -458,9 +466,8 @@ def _without_times(value):
     if isinstance(value, list):
         return [_without_times(part) for part in value]
     if isinstance(value, dict):
-        varying = ("duration", "run_id", "time", "recorded", "notes")
-        kept = {k: v for k, v in value.items() if k not in varying or "outcome" in value}
-        return {key: _without_times(part) for key, part in kept.items()}
+        varying = ("duration", "run_id", "time")
+        return {key: _without_times(part) for key, part in value.items() if key not in varying}
     return value
 
 
