@@ -26,5 +26,5 @@ def activate(config: pytest.Config) -> None:
     link = inputs.reporting(config, link)
     whole_files = WholeFiles(config)
     collection = Collection(link, whole_files)
-    for part in (Parametrization(config), whole_files, collection, Dispatch(link, collection)):
+    for part in (Parametrization(), whole_files, collection, Dispatch(link, collection)):
         config.pluginmanager.register(part)
