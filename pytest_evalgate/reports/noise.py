@@ -192,6 +192,8 @@ def _advice(noise: Noise) -> Iterator[str]:
             "A grader's mistakes also hide some of the system's flips. If those mistakes fall at "
             f"random, the system would flip {alone} of cases under a perfect grader."
         )
+    if any(_has_both_parts(row) for row in noise.rows if row.measure.kind == "score"):
+        yield "For a score, the system's and the grader's moves add up as squares."
     if total.within and not noise.grader_only:
         yield _what_to_add(noise)
     yield (
@@ -199,6 +201,10 @@ def _advice(noise: Noise) -> Iterator[str]:
         f"stay within the noise {noise.policy.confidence * 100:g}% of the time. An unstable case "
         "didn't get the same result every time."
     )
+
+
+def _has_both_parts(row: CategoryNoise) -> bool:
+    return bool(row.split and row.split.system and row.split.grader.value)
 
 
 def _what_to_add(noise: Noise) -> str:

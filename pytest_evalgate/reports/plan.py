@@ -169,9 +169,9 @@ def _readings(plan: Plan) -> Iterator[str]:
         )
     if any(not test.rule.demands_proof for test in tested):
         yield (
-            f"A category detects a drop if its test finds that drop {plan.policy.power * 100:g}% "
-            "of the time. A block also needs the measured drop to exceed the margin, so the margin "
-            "itself is blocked about half of the time at best."
+            f"A category detects a drop if its test finds it {plan.policy.power * 100:g}% "
+            "of the time. To block, the measured drop must be beyond the margin and, by default, "
+            "at least that large. So a true drop of just that size blocks about half of the time."
         )
     if any(test.cases_needed and not test.repeats_needed for test in tested):
         yield "Where no repeats are shown, no number of them makes up for so few cases."

@@ -38,14 +38,15 @@ def headline(ranking: Ranking) -> Note:
     else:
         lead = f"{winner.name}, the only variant, {moves}."
     if winner is choice:
-        return Note(f"{lead} {_luck(ranking, winner)}", "good" if winner.gain_shown else "warning")
+        stopped = [f" The gate {_stops(tied)}." for tied in ranking.leaders if tied.gate != "pass"]
+        tone: Tone = "good" if winner.gain_shown and not stopped else "warning"
+        return Note(f"{lead} {_luck(ranking, winner)}{''.join(stopped[:2])}", tone)
     if choice:
         instead = f"Of those that it passes, {choice.name} {_moves(ranking, choice)}."
         instead += f" {_luck(ranking, choice)}"
     else:
         instead = "It passes no variant that beats the baseline." * (count > 1)
-    stopped = f"The gate {_stops(winner)}"
-    return Note(f"{stopped}, although it {moves}. {instead}".strip(), "warning")
+    return Note(f"The gate {_stops(winner)}, although it {moves}. {instead}".strip(), "warning")
 
 
 def _moves(ranking: Ranking, variant: Variant) -> str:
