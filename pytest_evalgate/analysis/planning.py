@@ -11,7 +11,6 @@ from ..runs.pairing import match_keys
 from ..runs.run import Run
 from ..stats.arrays import Floats
 from ..stats.design import Design
-from . import planned_test
 from .planned_test import PlannedTest, family_shares
 from .reruns import Reruns, name_of, without_values
 
@@ -82,16 +81,6 @@ class Assumptions:
             return test
         design = replace(test.design, rerun_variance=self.flip_rate)
         return replace(test, design=design, noise_source="given")
-
-
-CategoryPlan = PlannedTest[Design]
-Suppose, MARGINS = Assumptions, planned_test.MARGINS
-
-
-def plan_ahead(*, suppose: Assumptions | None = None, **suite: Any) -> Plan:
-    from . import planning_ahead
-
-    return planning_ahead.plan_ahead(assumptions=suppose, **suite)
 
 
 def plan_runs(

@@ -17,12 +17,14 @@ from ..gate.metrics import Measure
 from ..gate.rule import MOST_UNPAIRED
 from ..policy.model import Policy
 from ..runs.run import Run
+from ..stats.answers import Answers
 from ..stats.arrays import Ints
 from ..stats.checks import CheckComparison
 from ..stats.corrections import bonferroni, is_significant
 from ..stats.intervals import Interval
 from ..stats.scores import ScoreComparison
 from ..stats.selection import selection_bias
+from ..stats.values import Values
 from ..store.provenance import GRADER_LABEL
 from .reruns import Reruns, check_distinct, check_whole, identity, name_of
 
@@ -90,6 +92,8 @@ class Ranking:
         return next((v for v in self.variants if v.gate == "pass" and self.gain(v) > 0), None)
 
     def gain(self, variant: Variant) -> float:
+        if math.isclose(variant.rate, self.baseline_rate, rel_tol=1e-12):
+            return 0.0
         return -variant.change if self.measure.lower_is_better else variant.change
 
 
@@ -133,7 +137,6 @@ def rank_variants(
     paired = [entry.paired.take(shared) for entry in entries]
     comparisons: list[Compared] = [each.compared() for each in paired]
     result, sign = contest(comparisons, policy.alpha), -1 if measure.lower_is_better else 1
-    baseline_rate = float(own.pooled(measure).means[cases[shared]].mean())
 
     def interval(comparison: Compared) -> Interval:
         return comparison.interval(policy.confidence, bootstrap=policy.interval == "bootstrap")
@@ -146,7 +149,7 @@ def rank_variants(
         return Variant(
             name=name_of(variants[index]),
             labels=variants[index].header.labels,
-            rate=round(baseline_rate + float(sign * comparison.change), 15),
+            rate=_mean(comparison.candidate, measure),
             change=float(sign * comparison.change),
             interval=Interval(*sorted(sign * end + 0.0 for end in interval(comparison))),
             broken=comparison.broken_cases,
@@ -166,7 +169,7 @@ def rank_variants(
         other_measures=tuple(other for other in own.measures if other.name != measure.name),
         baseline=name_of(baseline),
         imported=own.imported,
-        baseline_rate=baseline_rate,
+        baseline_rate=_mean(best.baseline, measure),
         cases=len(best),
         left_out=len(cases) - len(best),
         holdout_cases=len(baseline.cases) - len(own.reference.cases),
@@ -174,6 +177,11 @@ def rank_variants(
         selection_bias=result.selection_bias,
         lead=interval(leads[0].compared()) if leads else None,
     )
+
+
+def _mean(side: Answers | Values, measure: Measure) -> float:
+    by_case = side.rates if isinstance(side, Answers) else side.means
+    return measure.in_own_unit(float(by_case.mean()))
 
 
 class _Entry(NamedTuple):

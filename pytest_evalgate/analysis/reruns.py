@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError, quoted
 from ..gate.comparable import pair_runs
 from ..gate.family import Family
-from ..gate.metrics import Measure, check_recorded, refuse_other_numbers
+from ..gate.metrics import Measure, refuse_other_numbers
 from ..gate.rule import NO_CASES, Member
 from ..gate.rules import rule_of
 from ..gate.scope import Scope
@@ -91,6 +91,7 @@ class Reruns:
     """
 
     policy: Policy
+    reference: Run
     family: Family  # the gate's tests, with the reference as their baseline
     pairings: list[Pairing]  # of the reference with each run
     sources: list[str]  # of each run's answers
@@ -113,10 +114,9 @@ class Reruns:
                     f"{reference.source} and {run.source} have no answered case in common. "
                     "Give runs of the same suite."
                 )
-        if reference.header.purpose != "baseline":  # A baseline may be older than a metric.
-            check_recorded(runs, policy)
         sources = [run.header.regraded or identity(run) for run in runs]
-        reruns = cls(policy, Family.without_breaks(own, policy, Scope()), pairings, sources)
+        family = Family.without_breaks(own, policy, Scope())
+        reruns = cls(policy, own.baseline, family, pairings, sources)
         reruns._check_members()
         return reruns
 
@@ -131,10 +131,6 @@ class Reruns:
                 for pairing, values in zip(self.pairings, self._sides(name)[0], strict=True):
                     given, source = values.take(member.cases).in_order, pairing.candidate.source
                     refuse_other_numbers(self.policy, self.policy.metrics[name], given, source)
-
-    @property
-    def reference(self) -> Run:
-        return self.pairings[0].baseline
 
     @property
     def imported(self) -> bool:
@@ -188,9 +184,7 @@ class Reruns:
     @cached_property
     def counted(self) -> list[int]:
         """The runs that enter the estimates. Another grading of the same answers is no rerun."""
-        return sorted(
-            {source: at for at, source in reversed(list(enumerate(self.sources)))}.values()
-        )
+        return sorted(map(self.sources.index, set(self.sources)))
 
     def _sides(self, metric: str) -> tuple[list[Values], Values]:
         if metric not in self._values:
@@ -243,14 +237,13 @@ class Reruns:
             effect,
             None if index is None else int(index.max()) + 1,
             typical_cluster_size(index),
-            measure.in_own_unit(float(values.means.mean())),  # Turning it round undoes itself.
+            measure.in_own_unit(float(values.means.mean())),  # turned so that higher is better
         )
         if measure.kind == "check":
             # A perfect score on a few cases doesn't show that none can fail.
             assumed = assumed_flip_rate(float(values.means.sum() + 0.5) / (len(cases) + 1))
-            return Design(
-                len(cases), 2 * float(variances.mean()) if len(variances) else assumed, *layout
-            )
+            flip_rate = 2 * float(variances.mean()) if len(variances) else assumed
+            return Design(len(cases), flip_rate, *layout)
         samples = values.in_order
         if len(variances):
             variance, changing = 2 * float(variances.mean()), float(np.mean(variances > 0))

@@ -80,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_report_paths(arguments.report, inputs.files(arguments.runs), STUDY_FORMATS)
     metric = take_metric(inputs)
     plan = _plan(arguments, inputs)
-    plan = replace(plan, expected_calls=expected_calls(plan) if plan.categories else None)
+    plan = replace(plan, expected_calls=expected_calls(plan))
     plan = plan.of_metric(metric) if metric else plan
     console.show(plan_lines(plan, console.width()))
     write_study("plan", plan, arguments.report)

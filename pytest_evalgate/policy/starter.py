@@ -138,9 +138,9 @@ def _category(entry: Entry, names: Collection[str]) -> list[str]:
 def _pattern(name: str, names: Collection[str]) -> str:
     """Keys are patterns, so a name such as `tools*` is escaped where it would catch another."""
     escaped = glob.escape(name)
-    if escaped in names or not any(matches(name, other) for other in names if other != name):
+    if escaped in names:  # This is true of every name without a wildcard.
         return name
-    return escaped
+    return escaped if any(matches(name, other) for other in names if other != name) else name
 
 
 def _key(name: str) -> str:

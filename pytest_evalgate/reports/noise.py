@@ -32,11 +32,10 @@ def headline(noise: Noise) -> Note:
     total, measure = noise.total, noise.total.measure
     if not total.within:
         what = measure.name or ("grade" if noise.grader_only else "result")
-        text = f"No noise: each of {counted(total.cases, 'case')} got the same {what} every time."
+        same = f"each case got the same {what} every time."
         if others := [row.measure.name for row in noise.rows if row.is_total and row.within]:
-            same = text.removeprefix("No noise: each")
-            return Note(f"There is noise in {joined(others)}. Apart from that, each{same}")
-        return Note(text, "warning" if noise.cached_repeats else "good")
+            return Note(f"There is noise in {joined(others)}, but {same}")
+        return Note(f"No noise: {same}", "warning" if noise.cached_repeats else "good")
     if total.gap and total.gap > 2 * total.noise_floor:
         return Note(
             f"These don't look like {_what_ran(noise)} of one system. They differ by "

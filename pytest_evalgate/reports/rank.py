@@ -45,7 +45,7 @@ def headline(ranking: Ranking) -> Note:
         instead = f"Of those that it passes, {choice.name} {_moves(ranking, choice)}."
         instead += f" {_luck(ranking, choice)}"
     else:
-        instead = "It passes no variant that beats the baseline." * (count > 1)
+        instead = "No variant both beats the baseline and passes." * (count > 1)
     return Note(f"The gate {_stops(winner)}, although it {moves}. {instead}".strip(), "warning")
 
 
