@@ -63,14 +63,14 @@ class SequentialTest:
             self.settled,
             str(seen.settings.margin),
             terms_of(replace(plan, member=seen)),
-            *self.failures_interval(plan.policy.confidence),
+            *self._failures_interval(plan.policy.confidence),
         )
 
-    def failures_interval(self, confidence: float) -> Interval:
-        """For the full run's failures, in `draws.sizes`. Missing samples might be either."""
+    def _failures_interval(self, confidence: float) -> Interval:
+        """Bound the full run's failures, in `draws.sizes`. A missing sample may be one or not."""
 
         def bound(side: Side) -> float:
-            # Mostly the bets that decide a stop, so that the interval agrees with it.
+            # These are mostly the bets that decide a stop, so that the interval agrees with it.
             prior = 0.75 * self._prior(side) + 0.25 * self._prior(Side(-side))
             failed = counted(self.outcomes[: self._finished], side)
             return self._failures.bound(failed, side, (1 - confidence) / 2, prior)
@@ -80,7 +80,8 @@ class SequentialTest:
 
     def _can_stop(self) -> bool:
         paired = self.plan.member.paired
-        # There the test reads only some of the candidate's samples, so no total decides it.
+        # With clusters and more repeats than the baseline, the gate's test reads only some of the
+        # candidate's samples. No total of failures then decides it.
         partly_tested = (paired.clusters >= 0).any() and (
             paired.candidate.counts > paired.baseline.counts.max(initial=0)
         ).any()

@@ -19,6 +19,7 @@ LIKELIEST = (Scenario(),)
 _NOISE = 2.0  # standard errors
 # Under `underpowered: warn` the noise alone can decide, so a stop must hold for more of it.
 _DECISIVE_NOISE = 3.0
+# How strongly failures may gather in a few clusters, which can lift a block, or spread among many.
 _BUNCHING = {Side.ABOVE: (4.0, 12.0), Side.BELOW: (-6.0,)}
 
 

@@ -2,6 +2,9 @@ import pytest
 from projects import XDIST, ids
 
 STOP = ("--evalgate-early-stop", "--evalgate-seed=0")
+WORKERS = pytest.mark.parametrize(
+    "workers", [(), pytest.param(XDIST, marks=pytest.mark.slow)], ids=["serial", "xdist"]
+)
 WIDE = "defaults: {margin: 10%}\n"
 SLOW_WHEN_WRONG = """
 import time
@@ -37,7 +40,7 @@ def suite(project):
     return project.with_baseline(main=150)
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@WORKERS
 def test_a_healthy_candidate_pays_for_a_part(suite, workers):
     outcome = suite.gate(*STOP, *workers).expect(0, "Stopped early, after", "not needed")
     report, main = outcome.report, outcome.category()
@@ -47,7 +50,7 @@ def test_a_healthy_candidate_pays_for_a_part(suite, workers):
     assert f"main at {len(suite.calls)} of 150" in outcome.text
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@WORKERS
 def test_a_block_stops_every_eval_and_no_ordinary_test(project, workers):
     project.with_baseline(main=100, other=100).script(fail=ids("main", 70))
     project.write("test_plain.py", "from model import ask\ndef test_plain(): ask('plain')")

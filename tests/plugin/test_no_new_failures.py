@@ -26,6 +26,7 @@ def named(outcome):
         pytest.param(("--evalgate-concurrency=8",), id="concurrent"),
         pytest.param(("--evalgate-early-stop",), id="early-stop"),
         pytest.param(("-p", "rerunfailures", "--reruns=2"), id="reruns"),
+        pytest.param(("-p", "pytest-retry", "--retries=2"), id="retries"),
     ],
 )
 def test_three_leaks_in_forty_block_and_noise_does_not(suite, options):
