@@ -140,7 +140,7 @@ def _offers(decision: Decision) -> Iterator[Note]:
     elif results and not decision.exit_code:
         yield Note(
             f"{changes.now_failing(results)}, which may be noise. To block on cases that keep "
-            f"failing, set {_RETEST_RULE}."
+            f"failing, set {_RETEST_RULE} for their categories."
         )
 
 

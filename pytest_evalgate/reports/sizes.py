@@ -14,9 +14,11 @@ def standing_warning(decision: Decision) -> str:
     small = [result for result in results if result.status is Status.UNDERPOWERED]
     if not small:
         return ""
-    places = list(dict.fromkeys(result.category for result in small))
+    # Pass rates and metrics have different margins, and one line has room for one.
     rates = [result for result in small if not result.metric]
-    margins = {margin_text(result) for result in (rates if len(rates) == len(places) else small)}
+    small = rates if 2 * len(rates) > len({result.category for result in small}) else small
+    places = list(dict.fromkeys(result.category for result in small))
+    margins = {margin_text(result) for result in small}
     which = joined(places)
     if len(places) > 2 or len(which) > _LONGEST_NAMES:
         every = len(places) == len({result.category for result in results}) > 1
