@@ -75,7 +75,8 @@ def left_out(whole: CaseList, shown: int) -> str:
 def case_summary(case: CaseChange) -> str:
     """A changed case's values, or its counts where it has repeats or no baseline."""
     if case.means:
-        return "{} before, {} now".format(*numbers_apart(*case.means))
+        means = "on average " * (max(case.baseline_samples, case.samples) > 1)
+        return means + "{} before, {} now".format(*numbers_apart(*case.means))
     if not case.baseline_samples:
         return "not in the baseline"
     flipped = case.same_output and (case.baseline_passes or case.passes)

@@ -4,12 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 from ..files.secrets import masked
-
-if TYPE_CHECKING:
-    from ..stats.intervals import Interval
 
 NONE = "-"
 # Control characters, lone surrogates, and the marks that reorder or break a line.
@@ -54,12 +50,6 @@ def percents_apart(first: float, second: float) -> tuple[str, str]:
         if texts[0] == texts[1] and not math.isclose(first, second):
             texts = f"{first:.{digits}%}", f"{second:.{digits}%}"
     return texts
-
-
-def interval(ends: "Interval | None") -> str:
-    if ends is None:
-        return NONE
-    return f"[{points(ends.low, signed=True)}, {points(ends.high, signed=True)}]"
 
 
 def change_title(confidence: float) -> str:

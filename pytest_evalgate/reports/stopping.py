@@ -33,10 +33,9 @@ def has_figures(decision: Decision, result: Result) -> bool:
 
 def is_left_open(result: Result) -> bool:
     """Its interval is wide because it stopped, which the notes on stopping say once for all."""
-    return (
-        result.status is Status.INCONCLUSIVE
-        and result.stop is not None
-        and (result.stop.estimated or not result.rule.needs_power)
+    ran_in_part = result.stop is not None and result.paired < result.baseline_cases
+    return result.status is Status.INCONCLUSIVE and (
+        ran_in_part or is_estimate(result) or bool(result.stop and not result.rule.needs_power)
     )
 
 

@@ -14,6 +14,7 @@ from .changes import (
     amount,
     broke_and_fixed,
     gain,
+    is_estimate,
     is_score,
     likely_direction,
     own_results,
@@ -92,7 +93,8 @@ def status_word(decision: Decision, result: Result) -> str:
     """The total's status matters only as a warning that it regressed."""
     if result is decision.total and result.status is not Status.REGRESSED:
         return ""
-    if is_left_open(result):
+    unknown = is_estimate(result) and not has_figures(decision, result)
+    if is_left_open(result) or (unknown and result.status is Status.UNDERPOWERED):
         return "stopped early"
     if result.status is not Status.UNDERPOWERED:
         word = result.status.value
@@ -101,7 +103,7 @@ def status_word(decision: Decision, result: Result) -> str:
         word = "likely better" if direction > 0 else "LIKELY WORSE"
     elif status_tone(result) == "warning":
         word = "CASES BROKE"
-    elif abs(gain(result)) > result.settings.margin and has_figures(decision, result):
+    elif abs(gain(result)) > result.settings.margin:
         word = f"{'up' if (result.change or 0) > 0 else 'down'}, may be noise"
     else:
         word = "no clear change"

@@ -25,10 +25,6 @@ _REASONS = {
 }
 
 
-def what_fell(name: str, result: Result) -> str:
-    return changes.what_fell(result)
-
-
 def verdict(decision: Decision) -> str:
     sentences = {"block": _blocked, "incomplete": _not_judged, "pass": _ships}[decision.verdict]
     return " ".join([sentences(decision), *_qualifications(decision)])

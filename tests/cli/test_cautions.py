@@ -37,7 +37,7 @@ def test_rank_shows_no_gain_that_errors_could_explain(cli):
     done = cli("rank", "base.csv", "variant.csv", "--report", "report.json")
     assert done.report["variants"][0]["change"] > 0.25
     assert done.report["winner_shown"] is False
-    assert "lacks 60 answers" in done.text
+    assert "answers are missing (variant.csv 60)" in done.text
 
 
 def test_noise_says_when_the_runs_are_not_of_one_system(cli):

@@ -74,8 +74,8 @@ def test_the_cases_whose_score_worsened_most_come_with_their_values_and_outputs(
 
 def test_the_plot_of_a_cost_shades_the_rises_beyond_its_margin(dearer):
     page = Document(decision_page(dearer).decode())
-    zero, limit = (float(page.attributes(kind)[-1]["x1"][:-1]) for kind in ("zero", "limit"))
-    dot, shade = page.attributes("estimate")[-1], page.attributes("beyond")[-1]
+    zero, limit = (float(page.attributes(kind)[0]["x1"][:-1]) for kind in ("zero", "limit"))
+    dot, shade = page.attributes("estimate")[0], page.attributes("beyond")[0]
     assert (float(dot["cx"][:-1]) - zero) / (limit - zero) == pytest.approx(60 / 20, abs=0.01)
     assert float(shade["x"][:-1]) == limit and limit + float(shade["width"][:-1]) == 100
 

@@ -1,12 +1,13 @@
 """Text that the baseline hides stays out of public reports, and secrets stay out of all."""
 
+import json
 from dataclasses import replace
 
 import msgspec
 import pytest
-from report_support import runs_with_text
+from report_support import policy_of, runs_with_text
 
-from pytest_evalgate import decide, render_text
+from pytest_evalgate import Sample, decide, render_text
 from pytest_evalgate.reports.files import publish
 from pytest_evalgate.runs.keys import concealed
 from pytest_evalgate.runs.records import Detail
@@ -50,6 +51,23 @@ def test_a_prompt_in_an_id_is_hashed_in_every_public_report(reports, spelling):
     assert {name for name in found if "my card" in found[name]} == {"terminal", "gate.html"}
     for name in ("gate.md", "gate.json", "summary"):
         assert concealed(spelling.format(0)) in found[name]
+
+
+def test_the_ids_of_scores_and_retests_are_hashed_too(reports):
+    def run(results, score):
+        return Run.of(
+            Sample(f"my card {case}", "a", outcome, sample=number, measures={"q": score})
+            for case, outcomes in enumerate(results)
+            for number, outcome in enumerate(outcomes)
+        )
+
+    passes, failures = ["pass"] * 9, ["fail"] * 9
+    after = run([failures, ["fail", *passes[1:]], failures[:1], *[passes] * 9], 2.0)
+    policy = policy_of("defaults: {rule: no_new_failures}\nmetrics: {q: {margin: 0.1}}")
+    found = reports(decide(run([passes] * 12, 4.0), after, policy))
+    assert {name for name in found if "my card" in found[name]} == {"terminal", "gate.html"}
+    (category,) = json.loads(found["gate.json"])["categories"]
+    assert category["confirmed_broken"] == [concealed("my card 0")]
 
 
 def test_a_secret_is_masked_in_every_report_even_where_a_text_is_cut(reports, monkeypatch):

@@ -46,7 +46,7 @@ def decision_page(decision: Decision) -> bytes:
         facts=[*documents.facts(decision), runs_line(decision)],
         notes=notes(decision),
         sizes=size_notes(decision),
-        plots=[_plot(decision, results) for results in summary.by_measure(decision).values()],
+        plots=_plots(decision),
         statistics=statistics,
         statistics_terms=terms.column_terms(statistics[0], decision.policy),
         numbers=summary.numbers_table(decision),
@@ -55,6 +55,17 @@ def decision_page(decision: Decision) -> bytes:
         cases=script_data(cases.groups),
         cut_at=cases.cut_at,
     )
+
+
+def _plots(decision: Decision) -> list[Plot]:
+    """What stops the release comes first. A term is explained where it first appears."""
+    groups = summary.by_measure(decision).values()
+    plots, explained = [], set[tuple[str, str]]()
+    for results in sorted(groups, key=lambda group: not any(result.blocks for result in group)):
+        plot = _plot(decision, results)
+        plots.append(plot._replace(terms=[term for term in plot.terms if term not in explained]))
+        explained.update(plot.terms)
+    return plots
 
 
 def _plot(decision: Decision, results: Sequence[Result]) -> Plot:
@@ -71,9 +82,8 @@ def _plot(decision: Decision, results: Sequence[Result]) -> Plot:
     )
     better = "lower" if first.measure.lower_is_better else "higher"
     explained = terms.status_terms(row.status for row in (*in_view, *folded))
-    if first.measure == decision.gated[0].measure:
-        explained += terms.column_terms(columns, decision.policy)
-        explained += terms.row_terms(result.category for result in results if result.is_pool)
+    explained += terms.column_terms(columns, decision.policy)
+    explained += terms.row_terms(result.category for result in results if result.is_pool)
     return Plot(
         title=f"{first.metric} by category ({better} is better)"
         if first.metric
