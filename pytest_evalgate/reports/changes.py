@@ -82,7 +82,7 @@ def amount(result: Result, change: float | Fraction | None, *, signed: bool = Fa
         return points(change, signed=signed)
     if result.margin_share is not None and result.baseline_rate:
         return points(float(change) / abs(result.baseline_rate), signed=signed) + "%"
-    rounding_error = abs(change) < 1e-11 * abs(result.baseline_rate or 0)
+    rounding_error = abs(float(change)) < 1e-11 * abs(result.baseline_rate or 0)
     return number(0.0 if rounding_error else float(change), signed=signed, digits=2)
 
 

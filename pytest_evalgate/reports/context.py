@@ -18,10 +18,12 @@ _LONGEST_NUMBERS = 44  # characters, so that the note fits one line
 
 
 def context_notes(decision: Decision) -> Iterator[str]:
+    if run := decision.candidate.regraded:
+        yield f"These are the stored answers of run {run}, graded again. The system wasn't called."
     yield from _metric_notes(decision)
-    if regraded := {c.key for r in own_results(decision) for c in _flips(r) if c.same_output}:
+    if flipped := {c.key for r in own_results(decision) for c in _flips(r) if c.same_output}:
         yield (
-            f"The grader changed its mind on {counted(len(regraded), 'case')}: the output is the "
+            f"The grader changed its mind on {counted(len(flipped), 'case')}: the output is the "
             "same as in the baseline, but the grade is not."
         )
     if decision.earlier_looks:

@@ -10,7 +10,7 @@ from . import cases, commands, documents, summary
 from .advice import Note, notes, size_notes
 from .changes import is_score
 from .context import runs_line
-from .figures import counted, printable, shortened
+from .figures import CODE, counted, printable, shortened
 from .layout import Tone
 from .privacy import without_text
 from .verdict import verdict, verdict_tone
@@ -26,7 +26,7 @@ _SIGNS: dict[Tone, str] = {"bad": "\u274c ", "warning": "\u26a0\ufe0f ", "good":
 
 # GitHub links mentions, references, addresses and commits, and draws emoji and formulas, after
 # escapes are undone. Only a code span stops it.
-_WORD_OR_MARKUP = re.compile(r"(?P<word>[^\s`|\\]+)|[`|\\]")
+_WORD_OR_MARKUP = re.compile(rf"(?P<code>{CODE}(?=[.,:]?(?: |$)))|(?P<word>[^\s`|\\]+)|[`|\\]")
 _LINKED = re.compile(r"[@#$]|://|www\.|gh-\d|:[\w+-]+:|\b[0-9a-f]{7,40}\b", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`|*\[<&~]|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+>/])")
@@ -104,11 +104,14 @@ class _Page:
 
 
 def text(value: str) -> str:
-    """Inline Markdown that reads as exactly this text, and links to and notifies nothing."""
+    """Inline Markdown that reads as this text, and links to and notifies nothing."""
 
     def inert(found: re.Match[str]) -> str:
+        if found["code"]:
+            return found[0]
         if found["word"] and _LINKED.search(found[0]):
-            return f"`{found[0]}`"
+            word = found[0].rstrip(".,)")
+            return f"`{word}`{found[0][len(word) :]}"
         return _MARKUP.sub(r"\\\g<0>", found[0])
 
     return _WORD_OR_MARKUP.sub(inert, printable(value).strip())

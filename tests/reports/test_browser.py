@@ -214,7 +214,7 @@ def test_a_case_without_its_old_output_says_how_to_get_it(opened):
     baseline, candidate = runs_with_text({"main": (5, 1, 0)})
     page = opened(decide(stored_baseline(baseline), candidate))
     page.locator(".case summary").click()
-    expect(page.locator(".baseline p")).to_contain_text("add `outputs: ")
+    expect(page.locator(".baseline p")).to_contain_text("add outputs: ")
     expect(page.locator(".candidate")).to_contain_text("new-output-0")
 
 

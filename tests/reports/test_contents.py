@@ -190,7 +190,7 @@ def test_a_block_gives_the_baselines_age_and_says_how_to_check_the_main_branch()
     candidate = gated(run_of(a=F * 40), time="2025-03-13T10:00:00+00:00", commit="ffff")
     for report in every_report(decide(stored_baseline(baseline), candidate)):
         assert "Baseline: commit 1234abcd, 12 days old." in report
-        assert "run `pytest --evalgate` on the main branch" in report
+        assert "run pytest --evalgate on the main branch" in report.replace("`", "")
 
 
 @pytest.mark.parametrize(
@@ -218,6 +218,13 @@ def test_a_flip_on_the_same_output_is_put_down_to_the_grader(detail, same):
     decision = decide(*runs_with_text({"a": (9, 1, 1)}, lambda _, side: detail(side)))
     for report in every_report(decision):
         assert ("The grader changed its mind on 2 cases" in report) is same
+
+
+def test_a_run_that_was_only_graded_again_claims_no_calls():
+    run = run_of(a=T * 9)
+    for report in every_report(decide(gated(run), gated(run, regraded="earlier"))):
+        assert "the stored answers of run earlier, graded again" in report
+        assert "9 samples" in report and "9 calls" not in report
 
 
 def test_an_answer_is_shown_as_the_output():

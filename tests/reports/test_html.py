@@ -29,7 +29,7 @@ def test_it_says_what_the_terminal_says():
     page = page_of(decision)
     assert page.text("h1") == page.text("title") == verdict(decision)
     assert "Accepted as intended" in page.text("h1") and "partial" in page.text("h1")
-    assert all(note.text in page.text("li") for note in notes(decision))
+    assert all(note.text.replace("`", "") in page.text("li") for note in notes(decision))
     for row in (
         *statistics_table(decision, listed_results(decision))[1],
         *numbers_table(decision)[1],

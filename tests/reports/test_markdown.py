@@ -23,7 +23,7 @@ def test_it_says_what_the_terminal_says():
     decision = blocked_decision()
     page = Document.of_markdown(decision_markdown(decision))
     assert page.texts[0].text.endswith(verdict(decision))
-    assert all(note.text in page.text("li") for note in notes(decision))
+    assert all(note.text.replace("`", "") in page.text("li") for note in notes(decision))
     tables = [
         table(decision, listed_results(decision)) for table in (summary_table, statistics_table)
     ]

@@ -2,15 +2,16 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
 import jinja2
 import msgspec
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from ..figures import printable
+from ..figures import CODE, printable
 
 _SHARED_ASSETS = ("page.css", "plots.css")
 
@@ -45,9 +46,13 @@ def _spelled_out(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub(CODE, r"<code>\1</code>", str(escape(printable(text)))))
+
+
 @cache
 def _environment() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         finalize=_spelled_out,
@@ -55,3 +60,5 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["with_code"] = _with_code
+    return environment

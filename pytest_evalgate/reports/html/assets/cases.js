@@ -36,6 +36,7 @@ function fillSide(panel, side, unpaired) {
 function fillRerun(panel, command) {
   if (!command) return panel.remove();
   const text = addFields(panel.querySelector("dl"), [["rerun", command]]).get("rerun");
+  text.replaceChildren(...wrappable(command));
   const button = panel.querySelector("button");
   button.addEventListener("blur", () => (button.textContent = "Copy"));
   button.addEventListener("click", async () => {
