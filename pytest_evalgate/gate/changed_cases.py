@@ -21,7 +21,7 @@ from .metrics import Measure
 from .rule import Member
 
 MOST_SCORED_CASES = 25  # in a category; nearly every case's score moves a little
-_UNLIKELY = 0.05
+_UNLIKELY = 0.02
 _FEWEST_WITHOUT_NOISE = 3
 Changes = tuple[CaseChange, ...]
 

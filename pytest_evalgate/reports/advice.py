@@ -54,6 +54,7 @@ def status_tone(result: Result) -> Tone:
     if result.status is Status.IMPROVED:
         return "good"
     quiet = result.status in (Status.PASS, Status.UNDERPOWERED) or is_left_open(result)
+    quiet |= changes.is_mere_doubt(result)
     suspect = likely_direction(result) < 0 or (result.stands_out and changes.misses_breaks(result))
     return "plain" if quiet and not suspect else "warning"
 
@@ -70,7 +71,9 @@ def _result_notes(decision: Decision) -> Iterator[Note]:
     # Once a measure blocks, that other categories are in doubt about it adds nothing.
     blocking = {result.measure for result in decision.blocked}
     results = [
-        r for r in results if r.status is not Status.INCONCLUSIVE or r.measure not in blocking
+        r
+        for r in results
+        if r.status is not Status.INCONCLUSIVE or (is_alarming(r) and r.measure not in blocking)
     ]
     if regraded := [result for result in results if result.shortfall == "grader"]:
         yield from _grader_notes(decision, regraded)

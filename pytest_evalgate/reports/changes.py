@@ -65,6 +65,15 @@ def likely_direction(result: Result) -> int:
     return (low > result.settings.margin) - (high < -result.settings.margin)
 
 
+def is_mere_doubt(result: Result) -> bool:
+    """Whether a metric is inconclusive although it moved by less than its margin.
+
+    With a test for each category and metric, most unchanged runs would have one to warn about.
+    """
+    within_margin = result.drop <= result.settings.margin
+    return result.status is Status.INCONCLUSIVE and bool(result.metric) and within_margin
+
+
 def _gains(result: Result) -> tuple[float, float]:
     """The ends of its interval, turned round where lower is better."""
     low, high = result.interval or (0, 0)

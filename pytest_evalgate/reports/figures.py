@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from fractions import Fraction
 
 from ..files.secrets import masked
@@ -65,7 +66,9 @@ def p_value(p: float) -> str:
 def number(value: float, *, signed: bool = False, digits: int = 3) -> str:
     """A recorded number, whatever its scale, to at least `digits` significant digits."""
     whole_digits = len(f"{abs(value):.0f}") if abs(value) < 1e12 else 0
-    return f"{value + 0.0:{'+' if signed else ''},.{max(digits, whole_digits)}g}"
+    sign = "+" * signed
+    text = f"{value + 0.0:{sign},.{max(digits, whole_digits)}g}"
+    return f"{Decimal(text):{sign}f}" if 1e-9 <= abs(value) < 1e-4 else text
 
 
 def numbers_apart(first: float, second: float) -> tuple[str, str]:

@@ -11,7 +11,7 @@ ESTIMATE = "~"
 _FEWEST_CASES_FOR_AN_ESTIMATE = 30
 # For a blocking category, and for an advisory one.
 _OPENINGS = {
-    "alarm": ("Stopped once the block was certain", "Stopped once the warning was certain"),
+    "alarm": ("Stopped with a block very likely", "Stopped with a regression very likely"),
     "clear": ("Stopped with a block very unlikely", "Stopped with a regression very unlikely"),
     "run blocked": ("Cut short, and so not judged, once the run was blocked",) * 2,
 }
@@ -33,10 +33,10 @@ def has_figures(decision: Decision, result: Result) -> bool:
 
 def is_left_open(result: Result) -> bool:
     """Its interval is wide because it stopped, which the notes on stopping say once for all."""
-    ran_in_part = result.stop is not None and result.paired < result.baseline_cases
-    return result.status is Status.INCONCLUSIVE and (
-        ran_in_part or is_estimate(result) or bool(result.stop and not result.rule.needs_power)
-    )
+    if result.status is not Status.INCONCLUSIVE or not result.stop:
+        return False
+    ran_in_part = result.stop.reason == "run blocked" or result.paired < result.baseline_cases
+    return ran_in_part or is_estimate(result) or not result.rule.needs_power
 
 
 def saving(decision: Decision) -> str:

@@ -68,9 +68,12 @@ def _brief_lists(decision: Decision, width: int | None, lines_above: int) -> lis
         seen[result.metric] += 1
         if not result.metric or seen[result.metric] <= MOST_LISTS_FOR_A_METRIC:
             shown.append(cases.worse_cases(result))
-    del shown[MOST_LISTS:]
+    # A mere suspicion gets a few cases, so that an unchanged system's report stays short.
+    is_sure = any(result.shown or result.blocks for result in decision.gated)
+    del shown[MOST_LISTS if is_sure else 2 :]
     sections = [
-        _listed(each, 3 if at or each.word == "worse" else 10) for at, each in enumerate(shown)
+        _listed(each, 10 if is_sure and not at and each.word != "worse" else 3)
+        for at, each in enumerate(shown)
     ]
     sections += (_listed(each, 5) for each in cases.new_failures(decision)[:MOST_LISTS])
     if any(cases.lacks_old_output(each.cases[0]) for each in shown):

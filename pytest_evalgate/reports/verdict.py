@@ -170,7 +170,7 @@ def _worries(decision: Decision) -> list[str]:
         found.append(f"{moved(result)}, and {changes.now_failing([result])}")
     for status in (Status.INCOMPLETE, Status.INCONCLUSIVE):
         alike = [r for r in results if r.status is status and r is not decision.total]
-        if alike := [result for result in alike if not is_left_open(result)]:
+        if alike := [r for r in alike if not (is_left_open(r) or changes.is_mere_doubt(r))]:
             verb = "is" if len(names(alike)) == 1 else "are"
             found.append(f"{joined(names(alike))} {verb} {status.value}")
     if failed := sum(new.failed for new in decision.new_cases if new.failed > new.passed):

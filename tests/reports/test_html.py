@@ -69,6 +69,12 @@ def test_an_axis_has_round_ticks(low, high, labels):
     assert [tick.label for tick in Axis.covering(low, high, change_label).ticks] == labels.split()
 
 
+def test_long_labels_leave_room_for_each_other():
+    rows = [IntervalRow("a", 0, Interval(-0.00055, 0.00035))]
+    labels = [tick.label for tick in change_axis(rows, in_points=False).ticks]
+    assert labels == ["-0.0004", "0", "+0.0004"]
+
+
 @pytest.mark.parametrize(("tone", "low"), [("plain", -0.02), ("bad", -1)])
 def test_a_vague_row_sets_the_scale_only_if_it_matters(tone, low):
     sharp = IntervalRow("large", 0, Interval(-0.01, 0.01), limit=-0.02)

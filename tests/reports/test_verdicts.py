@@ -1,6 +1,7 @@
 """What a report says first, and that no statement in it misleads."""
 
 from dataclasses import replace
+from fractions import Fraction
 
 import msgspec
 import pytest
@@ -10,8 +11,9 @@ from report_support import Document, policy_of, said, stored_baseline
 from support import outcomes, run_of
 from support_bot import LEAKS, METRICS, POLICY, bot_run
 
-from pytest_evalgate import Run, Sample, Scope, decide, render_text
+from pytest_evalgate import Run, Sample, Scope, Settings, Status, decide, render_text
 from pytest_evalgate.gate.decision import Stop
+from pytest_evalgate.gate.metrics import Measure
 from pytest_evalgate.reports.changes import broke_and_fixed
 from pytest_evalgate.reports.html.decision import decision_page
 from pytest_evalgate.reports.json import decision_document
@@ -19,6 +21,7 @@ from pytest_evalgate.reports.markdown import decision_markdown
 from pytest_evalgate.reports.verdict import verdict, verdict_tone
 
 T, F = [True], [False]
+FIFTH = Settings(margin=Fraction(1, 5))
 
 
 def bot_gate(change, policy=POLICY):
@@ -85,6 +88,14 @@ def test_the_statisticians_columns_and_the_sizes_come_when_asked_for():
 def test_a_large_rise_in_a_small_category_is_not_only_called_underpowered():
     decision = decide(run_of(a=T * 11 + F * 3), run_of(a=T * 14))
     assert "78.6% 100.0% +21.4 -2.0 0/3 up, may be noise" in said(decision)
+
+
+@pytest.mark.parametrize(("fall", "warns"), [(0.19, False), (0.21, True)])
+def test_an_inconclusive_metric_leads_only_if_it_moved_beyond_its_margin(fall, warns):
+    decision = bot_gate("", METRICS)
+    doubtful = replace(decision.metrics[1], status=Status.INCONCLUSIVE, change=-fall)
+    doubtful = replace(doubtful, measure=Measure("helpfulness", "score"), settings=FIFTH)
+    assert ("inconclusive" in verdict(replace(decision, metrics=(doubtful,)))) is warns
 
 
 def test_a_failed_ordinary_test_leads_the_verdict():

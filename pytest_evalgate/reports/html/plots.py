@@ -7,9 +7,11 @@ from statistics import median_low
 from typing import NamedTuple
 
 from ...stats.intervals import Interval
+from ..figures import number
 from ..layout import Tone
 
 _MOST_STEPS = 6
+_LONGEST_LABEL = 5  # characters; longer ones would overlap on a phone, so half are left out
 _INSET = 5  # percent kept free at each end, for the outer ticks' labels
 _LEAST_SPAN = 0.02
 _VAGUE = 10  # times the usual width of an interval
@@ -49,7 +51,9 @@ class Axis:
     @property
     def ticks(self) -> list[Tick]:
         steps = range(round(self.low / self.step), round(self.high / self.step) + 1)
-        return [Tick(self.place(n * self.step), self.label(n * self.step)) for n in steps]
+        labels = {n: self.label(n * self.step) for n in steps}
+        every = 2 if max(map(len, labels.values())) > _LONGEST_LABEL and len(steps) > 4 else 1
+        return [Tick(self.place(n * self.step), labels[n]) for n in steps if n % every == 0]
 
 
 class IntervalRow(NamedTuple):
@@ -69,7 +73,7 @@ def change_label(share: float) -> str:
 
 
 def unit_label(value: float) -> str:
-    return f"{value:+,g}" if value else "0"
+    return number(value, signed=True, digits=6) if value else "0"
 
 
 def rate_label(share: float) -> str:
