@@ -161,16 +161,17 @@ def _has_requirement(settings: Settings) -> bool:
 
 
 def crashed_new_cases(pairing: Pairing) -> Counter[str]:
-    """By category, the new cases that only errored, where most of an eval's new cases did."""
+    """By category, the new cases that only errored, where those are most of an eval's cases."""
     run, crashed = pairing.candidate, Counter[str]()
     errors = np.bincount(run.cases.of_row[run.with_outcome("error")], minlength=len(run.cases))
     answered = run.cases.answers.counts > 0
     for category, cases in pairing.new.items():
         if not len(failed := cases[(errors[cases] > 0) & ~answered[cases]]):
             continue
+        own = pairing.candidate_groups[category]
         bad, good = (
             Counter(_eval_name(run.cases.keys[case]) for case in part.tolist())
-            for part in (failed, cases[answered[cases]])
+            for part in (failed, own[answered[own]])
         )
         crashed[category] = sum(count for name, count in bad.items() if count > good[name])
     return +crashed

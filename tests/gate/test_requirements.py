@@ -115,3 +115,9 @@ def test_a_policy_can_name_the_imported_failures_that_are_errors(settings, code)
     after = Run.of(Sample(f"t[{n}]", "a", "fail", detail=outage) for n in range(20))
     before, policy = in_categories(("a", ["pass"] * 20)), policy_of(f"defaults: {{{settings}}}")
     assert decide(before, after, policy).exit_code == code
+
+
+def test_a_case_that_errors_in_both_runs_does_not_stop_the_gate():
+    run = in_categories(("a", ["error"] + ["pass"] * 199))
+    promoted = run.take(run.answered)
+    assert [decide(baseline, run).exit_code for baseline in (run, promoted)] == [0, 0]
