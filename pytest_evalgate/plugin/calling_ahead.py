@@ -9,8 +9,8 @@ import contextvars
 import functools
 import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,18 +75,17 @@ class CallingAhead:
     def start(self, sample: RunningSample) -> bool:
         """Whether its call is now in flight. If not, pytest must run it next."""
         item = sample.item
-        self.sharing.note(item)
         sample.ran_alone = self.sharing.why_alone(item)
         if sample.ran_alone:
             return False
         self._scopes.switch_to(item)
-        timeout = private.timeout_of(item)
-        with _timing_setup(item, timeout):
+        with private.timing_fixtures(item):
             setup = pytest.CallInfo.from_call(
                 lambda: item.ihook.pytest_runtest_setup(item=item),
                 "setup",
                 reraise=(KeyboardInterrupt, pytest.exit.Exception),
             )
+        self.sharing.note(item)
         self._started[item] = started = _Started(sample, setup)
         if setup.excinfo:
             return False
@@ -95,7 +94,7 @@ class CallingAhead:
             sample.ran_alone = "slow function-scoped fixtures, which are set up in turn"
         arguments = {name: item.funcargs[name] for name in private.argument_names(item)}
         call = Call(functools.partial(watched(item.obj, sample.attempt), **arguments))
-        call.limit = timeout.timeout if timeout else None
+        call.limit = private.time_limit(item)
         call.context.run(_PRINTED.set, started.printed)
         started.hand_over_soft_assertions = call.context.run(private.own_soft_assertions)
         started.call, self._by_call[call] = call, started
@@ -109,7 +108,9 @@ class CallingAhead:
         return self._by_call.pop(call).sample if call else None
 
     def forget(self, sample: RunningSample) -> None:
-        self._started.pop(sample.item, None)
+        """pytest has run the sample."""
+        if self._started.pop(sample.item, None) is None:
+            self.sharing.note(sample.item)
 
     def abandon(self) -> list[RunningSample]:
         """Stop all calls, and return the samples that have an answer which isn't recorded yet."""
@@ -163,18 +164,6 @@ def _replay(started: _Started) -> None:
         raise call.error
     if call.result is not None:  # `watched` lets through only what nothing has awaited
         private.fail_as_never_awaited(sample.item.nodeid)
-
-
-@contextmanager
-def _timing_setup(item: pytest.Item, timeout: Any) -> Iterator[None]:
-    if timeout is None or timeout.func_only:
-        yield
-        return
-    item.ihook.pytest_timeout_set_timer(item=item, settings=timeout)
-    try:
-        yield
-    finally:
-        item.ihook.pytest_timeout_cancel_timer(item=item)
 
 
 def _keep_prints_apart(config: pytest.Config, patch: pytest.MonkeyPatch) -> None:

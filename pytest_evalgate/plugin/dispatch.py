@@ -70,6 +70,8 @@ class _Intercepted:
 
 
 class SampleQueue:
+    """Takes the items in order, and keeps wider fixtures open while a sample needs them."""
+
     def __init__(
         self, session: pytest.Session, link: Link, collection: Collection, cleanups: ExitStack
     ) -> None:
@@ -126,12 +128,12 @@ class SampleQueue:
         for node in (*self.scopes.open_items(), *self.scopes.open_collectors()):
             with (
                 suppress(Exception, pytest.fail.Exception),
-                private.capturing(self._any, "teardown"),
+                private.capturing(self._latest_item, "teardown"),
             ):
                 self.scopes.close(node)
 
     @property
-    def _any(self) -> pytest.Item:
+    def _latest_item(self) -> pytest.Item:
         return self._latest.item if self._latest else self.session.items[0]
 
     def _stopping(self) -> bool:
@@ -155,7 +157,7 @@ class SampleQueue:
         due = None
         if self._further and not self._is_full():
             due = max(0.0, self._further[0][0] - time.monotonic())
-        if not self._ahead:
+        if not self._ahead:  # nothing is in flight
             if wait and due:
                 time.sleep(due)
         elif sample := self._ahead.finished(due if wait else 0):
@@ -173,10 +175,11 @@ class SampleQueue:
                     self._finish(ended)
             self._close_all_but(item.listchain().__contains__)
         if (task := item.stash.get(TASK, None)) is None:
-            if ahead is not None:
-                ahead.sharing.note(item)
             self.scopes.switch_to(item)
             self._protocol(item=item, nextitem=self._next)
+            if ahead is not None:
+                ahead.sharing.note(item)
+                ahead.sharing.keep_only(self.scopes.open_collectors())
             return
         assert isinstance(item, pytest.Function)
         permit = self.link("start", task.slot) or Permit(skip=RUN_ENDED, stored=None)
@@ -189,8 +192,8 @@ class SampleQueue:
 
     def _finish(self, sample: RunningSample) -> None:
         self._run(sample)
+        self._latest = sample
         if not sample.permit["skip"]:
-            self._latest = sample
             for further in map(Further._make, self.link("finished", sample.task.slot) or ()):
                 item = self.collection.further_item(further, after=sample.item)
                 self._needed.update(item.listchain()[:-1])
@@ -209,10 +212,11 @@ class SampleQueue:
                 self._protocol(item=item, nextitem=self._next)
             ran = True
         finally:
-            if (ran or sample.attempt.reported) and not sample.permit["skip"]:
-                sample.record()
-            if self._ahead is not None and (ran or sample.attempt.reported):
-                self._ahead.forget(sample)
+            if ran or sample.attempt.reported:  # Ctrl-C in teardown loses no answer
+                if not sample.permit["skip"]:
+                    sample.record()
+                if self._ahead is not None:
+                    self._ahead.forget(sample)
 
     def _close_unneeded(self) -> None:
         upcoming = self._next.listchain() if self._next else []
@@ -224,14 +228,18 @@ class SampleQueue:
                 self._close(node)
 
     def _close(self, node: Node) -> None:
-        with private.capturing(self._any, "teardown"):
+        """Tear down a class, module or the like. As in pytest, the latest test answers for it."""
+        with (
+            private.capturing(self._latest_item, "teardown"),
+            private.timing_fixtures(self._latest_item),
+        ):
             call = pytest.CallInfo.from_call(
                 lambda: self.scopes.close(node),
                 "teardown",
                 reraise=(KeyboardInterrupt, pytest.exit.Exception),
             )
         if self._ahead is not None:
-            self._ahead.sharing.closed(node)
+            self._ahead.sharing.keep_only(self.scopes.open_collectors())
         if call.excinfo and (sample := self._latest):
             sample.attempt.note_raised(call.excinfo.value, "teardown")
             if sample.attempt.fatal:

@@ -52,7 +52,7 @@ def axes_of(item: pytest.Function) -> list[Axis]:
 
 
 class Parametrization:
-    def __init__(self, config: object = None) -> None:
+    def __init__(self) -> None:
         # pytest works out a marker's ids once, however many tests it serves. Holding the
         # marker's arguments keeps Python from reusing their `id`.
         self._ids_made: dict[tuple[int, int], tuple[list[object], object, object]] = {}

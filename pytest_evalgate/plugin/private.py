@@ -185,6 +185,10 @@ class Scopes:
                 fixture.finish(item._request)  # type: ignore[arg-type]
 
 
+def is_set_up(fixture: Fixture) -> bool:
+    return fixture.cached_result is not None
+
+
 def release_fixtures(item: Any) -> None:
     item._request, item.funcargs = False, None
 
@@ -214,7 +218,7 @@ def capturing(item: pytest.Item, when: str) -> Any:
 
 
 def captured_streams(config: pytest.Config) -> list[tuple[str, Any]]:
-    """What `sys.stdout` and `sys.stderr` are in a test and between tests. None under `-s`."""
+    """What `sys.stdout` and `sys.stderr` are in a test and between tests. Empty under `-s`."""
     manager = config.pluginmanager.get_plugin("capturemanager")
     if manager is None or not manager.is_globally_capturing():
         return []
@@ -298,8 +302,27 @@ def has_retry_plugin(item: pytest.Function) -> bool:
     return plugins.has_plugin("flaky") or plugins.has_plugin("pytest-retry")
 
 
-def timeout_of(item: pytest.Item) -> Any:
-    """pytest-timeout's settings for the item, or None if it has no limit."""
+def time_limit(item: pytest.Item) -> float | None:
+    """The seconds that pytest-timeout gives the item."""
+    settings = _timeout_settings(item)
+    return settings.timeout if settings else None
+
+
+@contextmanager
+def timing_fixtures(item: pytest.Item) -> Iterator[None]:
+    """Apply the item's timeout to a set-up or teardown outside its own run."""
+    settings = _timeout_settings(item)
+    if settings is None or settings.func_only:
+        yield
+        return
+    item.ihook.pytest_timeout_set_timer(item=item, settings=settings)
+    try:
+        yield
+    finally:
+        item.ihook.pytest_timeout_cancel_timer(item=item)
+
+
+def _timeout_settings(item: pytest.Item) -> Any:
     plugin = item.config.pluginmanager.get_plugin("timeout")
     settings = plugin._get_item_settings(item) if plugin else None
     return settings if settings and (settings.timeout or 0) > 0 else None

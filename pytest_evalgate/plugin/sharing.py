@@ -2,7 +2,7 @@
 
 import inspect
 import unittest
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ _OWNERS: dict[str, type[Node]] = {
 
 class _WiderFixture(NamedTuple):
     owner: Node
-    name: str
+    fixture: Fixture
     variant: int  # the place of its parameter
     changes_state: bool
 
@@ -46,7 +46,7 @@ class Sharing:
         self._config = config
         self._effects = SideEffects(config.rootpath)
         self._reasons: dict[tuple[object, ...], str] = {}
-        self._open: dict[Node, dict[str, _WiderFixture]] = {}
+        self._open: dict[Node, dict[Fixture, _WiderFixture]] = {}
         self._changes_state = cache(self._changes_state_now)
 
     def why_alone(self, item: pytest.Function) -> str:
@@ -64,7 +64,7 @@ class Sharing:
     def clashes(self, item: pytest.Item) -> bool:
         """Whether a wider fixture must start or end for this item, which others would notice."""
         for wanted in self._wider(item):
-            current = self._open.get(wanted.owner, {}).get(wanted.name)
+            current = self._open.get(wanted.owner, {}).get(wanted.fixture)
             if wanted.variant != current.variant if current else wanted.changes_state:
                 return True
         parents = item.listchain()
@@ -72,12 +72,13 @@ class Sharing:
         return any(fixture.changes_state for fixtures in others for fixture in fixtures.values())
 
     def note(self, item: pytest.Item) -> None:
-        """The item's fixtures are about to be set up."""
-        for fixture in self._wider(item):
-            self._open.setdefault(fixture.owner, {})[fixture.name] = fixture
+        """Remember the wider fixtures that the item has just set up."""
+        for wider in self._wider(item):
+            if private.is_set_up(wider.fixture):
+                self._open.setdefault(wider.owner, {})[wider.fixture] = wider
 
-    def closed(self, node: Node) -> None:
-        self._open.pop(node, None)
+    def keep_only(self, open_nodes: Collection[Node]) -> None:
+        self._open = {node: found for node, found in self._open.items() if node in open_nodes}
 
     def _reasons_of_test(self, item: pytest.Function) -> Iterator[str]:
         if isinstance(item.instance, unittest.TestCase):
@@ -124,9 +125,7 @@ class Sharing:
         for fixture in private.fixtures_of(item):
             if (owner := _owner(fixture.scope, item)) is not item:
                 changes = self._changes_state(fixture, _wider_arguments(fixture, item))
-                yield _WiderFixture(
-                    owner, fixture.argname, indices.get(fixture.argname, 0), changes
-                )
+                yield _WiderFixture(owner, fixture, indices.get(fixture.argname, 0), changes)
 
     def _changes_state_now(self, fixture: Fixture, shared: tuple[str, ...]) -> bool:
         if _is_known(fixture):

@@ -1,13 +1,20 @@
 """Many calls at once. Calls meet at barriers here, so no test depends on how long one takes."""
 
+import heapq
 import json
 import sys
+from fractions import Fraction
 from xml.etree import ElementTree
 
 import pytest
 from projects import EVALS, XDIST, ids
+from support import outcomes, run_of
 
-from pytest_evalgate.runs.stored import read_stored
+from pytest_evalgate.cli import main
+from pytest_evalgate.gate.decide import decide
+from pytest_evalgate.gate.scope import Scope
+from pytest_evalgate.policy.model import Policy, Settings
+from pytest_evalgate.sampling.sampler import Sampler
 
 # Every call goes through `call` or `acall`, which log its start and end and can wait for others.
 PROBE = """
@@ -279,6 +286,13 @@ def model():
     flight.assert_all_pass(9)
 
 
+def test_an_ordinary_modules_fixture_slows_nothing_once_it_has_ended(flight):
+    fixture = "@pytest.fixture(scope='module')\ndef seeded(): __import__('random').seed(0)\n"
+    flight.module(fixture + "def test_ordinary(seeded): pass", "test_a")
+    flight.module("@cases(3)\ndef test_it(case): call(case['id'], until=3)", "test_b").run(4)
+    flight.assert_all_pass(3)
+
+
 def test_a_parametrized_wider_fixture_stays_open_for_its_calls(flight):
     flight.module("""
 @pytest.fixture(scope="module", params=["small", "large"])
@@ -504,14 +518,46 @@ SECOND_RUN = LOG.exists()
     assert sorted(flight.logged("start")[first:]) == ["c0", "c10", "c11", "c4", "c9"]
 
 
+def test_shards_add_up_to_the_whole_run(project):
+    project.with_baseline(main=20).script(fail=ids("main", 5, 15))
+    for group in (1, 2):
+        split = ("-p", "pytest-split", "--splits=2", f"--group={group}")
+        project.run(f"--evalgate-save={group}.jsonl", "--evalgate-concurrency=8", *split).expect(0)
+    assert sorted(project.calls) == [f"{case} 0" for case in ids("main", 20)]
+    assert main(["compare", "evalgate-baseline.jsonl", "1.jsonl", "2.jsonl"]) == 1
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
-def test_fast_right_answers_cannot_outrun_slow_wrong_ones(project, seed):
+def test_fast_right_answers_cannot_outrun_slow_wrong_ones(project):
     project.with_baseline(main=150).write("gate.yaml", "defaults: {margin: 10%}")
     slow = "    __import__('time').sleep(0.3 * (output != 'right'))\n    assert"
     project.write("test_evals.py", EVALS.replace("    assert", slow))
     project.script(fail=ids("main", 40))
-    options = ("--evalgate-early-stop", f"--evalgate-seed={seed}", "--evalgate-concurrency=50")
-    project.gate(*options, f"--evalgate-save={project.outside / 'run.jsonl'}").expect(1)
-    answered = [sample for sample in read_stored(project.outside / "run.jsonl") if sample.answered]
+    options = ("--evalgate-early-stop", "--evalgate-seed=0", "--evalgate-concurrency=50")
+    project.gate(*options, "--evalgate-save=run.jsonl").expect(1)
+    answered = [sample for sample in project.stored("run.jsonl") if sample.answered]
     assert len(answered) == len(project.calls) == len(set(project.calls))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("broken", "blocks"), [(12, False), (13, True)])
+def test_with_slow_wrong_answers_an_early_verdict_is_the_full_runs(broken, blocks):
+    """One answer from the threshold, with 50 in flight and wrong answers 30 times as slow."""
+    policy = Policy(defaults=Settings(margin=Fraction(8, 100)))
+    baseline, candidate = (run_of(main=results) for results in outcomes(150, broken=broken))
+    assert bool(decide(baseline, candidate, policy).blocked) == blocks
+    samples, differing = list(candidate), 0
+    for seed in range(200):
+        sampler, in_flight, now = Sampler(baseline, candidate, policy, Scope(), seed), [], 0
+        for row in sampler.schedule():
+            if len(in_flight) == 50:
+                now, ended = heapq.heappop(in_flight)
+                sampler.record(samples[ended])
+            if sampler.wanted(row):
+                heapq.heappush(
+                    in_flight, (now + (1 if samples[row].outcome == "pass" else 30), row)
+                )
+        for _, ended in sorted(in_flight):
+            sampler.record(samples[ended])
+        differing += sampler.blocked != blocks
+    assert differing <= 5  # a true rate of 1% gives more than this once in 60 times
