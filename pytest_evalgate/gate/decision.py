@@ -224,7 +224,7 @@ class Decision:
     sources: tuple[str, str] = ("", "")  # what messages call the baseline and the candidate
     usage: Usage = _NOTHING_USED
     unnamed_numbers: tuple[str, ...] = ()  # recorded, but not metrics of the policy
-    unreadable_numbers: tuple[str, ...] = ()  # a sentence for each such column of a table
+    unreadable_numbers: tuple[tuple[str, str], ...] = ()  # a table's column, and why
     cached_repeats: tuple[str, ...] = ()  # categories whose repeats all gave the same output
     earlier_looks: tuple[Look, ...] = ()  # at this holdout
 

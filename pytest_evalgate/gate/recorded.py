@@ -20,14 +20,21 @@ _USUAL_NUMBERS = ("cost", "latency", "tokens", "score")
 
 
 def unnamed_numbers(run: Run, policy: Policy) -> tuple[str, ...]:
-    named = set(map(keyword, policy.metrics))
-    others = (name for name in run.numbers if keyword(name) not in named)
-    return tuple(sorted(name for name in others if run.measure(name) is not None))
+    """Without the number that an importer made the grade from, which is gated already."""
+    gated = set(map(keyword, (*policy.metrics, run.header.labels.get("metric", ""))))
+    others = {name: run.measure(name) for name in run.numbers if keyword(name) not in gated}
+    grades = np.where(run.answered, run.with_outcome("pass"), np.nan) if others else np.zeros(0)
+    is_imported = run.header.purpose == "imported"
+    return tuple(
+        name
+        for name, column in sorted(others.items())
+        if column is not None and not (is_imported and np.array_equal(column, grades, True))
+    )
 
 
-def unreadable_numbers(run: Run) -> tuple[str, ...]:
+def unreadable_numbers(run: Run) -> tuple[tuple[str, str], ...]:
     """Why a table's columns that are surely meant as numbers couldn't be read."""
-    return tuple(why for name, why in run.unreadable.items() if keyword(name) in _USUAL_NUMBERS)
+    return tuple(item for item in run.unreadable.items() if keyword(item[0]) in _USUAL_NUMBERS)
 
 
 def usage(pairing: Pairing) -> Usage:

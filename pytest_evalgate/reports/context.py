@@ -73,7 +73,8 @@ def _metric_notes(decision: Decision) -> Iterator[str]:
         yield f"New to the baseline, so not compared: {joined(new)}. " + commands.add_metrics(
             decision
         )
-    yield from map(masked, decision.unreadable_numbers)
+    for column, why in decision.unreadable_numbers:
+        yield masked(why) or f"The column {column} has a cell that isn't a number."
     if decision.unnamed_numbers:
         shown = [_with_means(decision, name) for name in decision.unnamed_numbers]
         limit = 3 if len(joined(shown)) <= _LONGEST_NUMBERS else 1

@@ -22,6 +22,7 @@ def without_text(decision: Decision) -> Decision:
             new._replace(failures=tuple(map(_case, new.failures)), errors=_gaps(new.errors))
             for new in decision.new_cases
         ),
+        unreadable_numbers=tuple((column, "") for column, _ in decision.unreadable_numbers),
         edited=tuple(map(concealed, decision.edited)),
         moves=tuple(move._replace(key=concealed(move.key)) for move in decision.moves),
     )

@@ -40,7 +40,7 @@ def is_left_open(result: Result) -> bool:
 
 
 def saving(decision: Decision) -> str:
-    run, planned = decision.samples_run, decision.samples_planned
+    run, planned = decision.samples_run - decision.usage.retests, decision.samples_planned
     return f"Stopped early, after {run:,} of {planned:,} samples."
 
 

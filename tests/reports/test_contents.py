@@ -1,5 +1,7 @@
 """What reports say of metrics, retests, new and edited cases, and the runs themselves."""
 
+from pathlib import Path
+
 import msgspec
 import pytest
 from msgspec.structs import replace
@@ -91,6 +93,15 @@ def test_numbers_that_the_policy_does_not_name_take_one_line():
     decision = decide(gated(costing([1234.56] * 9)), gated(costing([1234.99] * 9)))
     (line,) = (line for line in render_text(decision).splitlines() if "`metrics`" in line)
     assert line.endswith("cost (1,234.6 -> 1,235).")
+
+
+def test_a_table_says_which_of_its_numbers_go_unused_and_quotes_no_cell_in_public(cli):
+    rows = "id,passed,acc,tokens,latency\na,1,1,7,0.5\nb,0,0,9,ask Ann\n"
+    Path("run.csv").write_text(rows, encoding="utf-8")
+    done = cli("compare", "run.csv", "run.csv", "--report", "report.json")
+    assert "under `metrics`: tokens (8 -> 8)." in done.text and "ask Ann" in done.text
+    assert "The column latency has a cell that isn't a number." in done.report["notes"]
+    assert "ask Ann" not in str(done.report)
 
 
 def test_a_metric_that_the_baseline_lacks_comes_with_the_command_that_stores_it():
