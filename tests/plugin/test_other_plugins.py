@@ -10,6 +10,7 @@ RETRIERS = {
     "pytest-retry": ("-p", "pytest-retry", "--retries=2"),
     "flaky": ("-p", "flaky", "--force-flaky", "--max-runs=3"),
 }
+EACH_RETRIER = [pytest.param(n, marks=[pytest.mark.slow] * ("xdist" in n)) for n in RETRIERS]
 
 
 @pytest.fixture
@@ -53,14 +54,14 @@ def test_a_coverage_threshold_still_fails_the_run(suite):
     suite.gate("-p", "pytest_cov", "--cov=.", "--cov-fail-under=100", subprocess=True).expect(1)
 
 
-@pytest.mark.parametrize("retrier", RETRIERS)
+@pytest.mark.parametrize("retrier", EACH_RETRIER)
 def test_a_wrong_answer_is_never_retried_into_a_pass(suite, retrier):
     suite.script({case: {"tries": ["fail", "pass"]} for case in ids("main", 15)})
     assert suite.gate(*RETRIERS[retrier]).expect(1, "100.0% to 25.0%").category()["broken"] == 15
     assert len(suite.calls) == 20
 
 
-@pytest.mark.parametrize("retrier", RETRIERS)
+@pytest.mark.parametrize("retrier", EACH_RETRIER)
 def test_a_retried_error_counts_once(suite, retrier):
     recovers = {case: {"tries": ["error", "pass"]} for case in ids("main", 10)}
     suite.script(recovers | {"main-010": {"tries": ["error", "fail", "pass"]}}, error=["main-011"])
@@ -93,7 +94,9 @@ def test_a_timeout_is_an_error_not_a_wrong_answer(suite):
     assert result["missing_by_cause"] == [{"kind": "error", "cause": "Timeout", "samples": 1}]
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize(
+    "workers", [(), pytest.param(XDIST, marks=pytest.mark.slow)], ids=["serial", "xdist"]
+)
 def test_a_case_passes_only_if_all_its_subtests_do(project, workers):
     project.write(
         "test_parts.py",
@@ -123,16 +126,19 @@ def test_a_case_passes_only_if_all_its_subtests_do(project, workers):
     }
 
 
+@pytest.mark.slow
 def test_dist_each_is_refused(suite):
     suite.gate(*XDIST, "--dist=each").expect(4, "runs every case on every worker")
 
 
+@pytest.mark.slow
 def test_run_parallel_is_refused(suite):
     arguments = ("-p", "run-parallel", "--parallel-threads=2")
     suite.gate(*arguments, subprocess=True).expect(4, "pytest-run-parallel")
     assert suite.calls == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
 def test_asyncio_cooperative_is_refused(suite, workers):
     marked = "@__import__('pytest').mark.asyncio_cooperative\nasync def test"

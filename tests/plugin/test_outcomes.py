@@ -97,7 +97,9 @@ def test_anything_in_a_module_fixture_is_an_error_for_every_case(healthy, raised
     assert [gap["samples"] for gap in outcome.category()["missing_by_cause"]] == [20]
 
 
-@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize(
+    "workers", [(), pytest.param(XDIST, marks=pytest.mark.slow)], ids=["serial", "xdist"]
+)
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
@@ -147,6 +149,7 @@ def test_an_xfail_marker_hides_nothing(healthy, strict):
     assert healthy.gate().expect(1, "100.0% to 25.0%").report["failed_tests"] == 0
 
 
+@pytest.mark.slow
 def test_python_O_is_refused(healthy, monkeypatch):
     monkeypatch.setenv("PYTHONOPTIMIZE", "1")
     healthy.gate(subprocess=True).expect(4, "python -O removes assert")
