@@ -73,7 +73,8 @@ def replay(trial: Trial, random: np.random.Generator, blocks: bool | None = None
     for _, finished in running:
         sampler.record(samples[finished])
     blocks = full_run_blocks(trial) if blocks is None else blocks
-    return Replay(calls, len(samples), blocks, sampler.blocked != blocks)
+    # Where every sample ran, the gate judges the run as any other.
+    return Replay(calls, len(samples), blocks, calls < len(samples) and sampler.blocked != blocks)
 
 
 def mean(replays: Iterable[Replay]) -> Replay:
