@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .importers.sources import read_run
     from .plugin.cases import cases
     from .policy.loading import load_policy
-    from .policy.model import Policy, Settings
+    from .policy.model import Metric, Policy, Settings
     from .reports.files import write_report
     from .reports.terminal import render_text
     from .runner.recorder import Recorder
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Decision",
     "InputError",
+    "Metric",
     "Policy",
     "Recorder",
     "Result",
@@ -46,6 +47,7 @@ __all__ = [
 _MODULES = {
     "Decision": "gate.decision",
     "InputError": "errors",
+    "Metric": "policy.model",
     "Policy": "policy.model",
     "Recorder": "runner.recorder",
     "Result": "gate.decision",
