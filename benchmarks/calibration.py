@@ -28,12 +28,13 @@ from pytest_evalgate.analysis.planning_ahead import plan_ahead
 from pytest_evalgate.analysis.ranking import contest
 from pytest_evalgate.gate.comparable import pair_runs
 from pytest_evalgate.gate.family import Family
-from pytest_evalgate.gate.rule import Member, assess
+from pytest_evalgate.gate.judging import assess
+from pytest_evalgate.gate.member import Member
 from pytest_evalgate.gate.scope import Scope
 from pytest_evalgate.policy.model import Policy, Settings
 from pytest_evalgate.runs.run import Run
-from pytest_evalgate.stats.answers import Answers, Paired
-from pytest_evalgate.stats.checks import CheckComparison
+from pytest_evalgate.stats.answers import Answers
+from pytest_evalgate.stats.checks import CheckComparison, Paired
 
 SIZES = (20, 100, 400, 2000)
 RATES = (0.5, 0.9, 0.99)

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from pytest_evalgate.gate.rule import Member, judge
+from pytest_evalgate.gate.judging import judge
+from pytest_evalgate.gate.member import Member
 from pytest_evalgate.gate.status import Status
 from pytest_evalgate.policy.model import Policy, Settings
-from pytest_evalgate.stats.answers import Paired
+from pytest_evalgate.stats.checks import Paired
 
 DEFAULT = Policy()
 # Nothing but the test protects the level.

@@ -20,7 +20,8 @@ from pytest_evalgate.gate.decide import decide
 from pytest_evalgate.gate.decision import Decision, Result
 from pytest_evalgate.importers.sources import read_run
 from pytest_evalgate.policy.model import Metric, Override, Policy, Settings
-from pytest_evalgate.stats.answers import Answers, Paired
+from pytest_evalgate.stats.answers import Answers
+from pytest_evalgate.stats.checks import Paired
 from pytest_evalgate.stats.exact import mcnemar_p
 
 

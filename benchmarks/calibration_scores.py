@@ -13,7 +13,8 @@ from calibration_suites import SHAPES, Random, Shape
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from pytest_evalgate.gate.rule import Member, assess, judge
+from pytest_evalgate.gate.judging import assess, judge
+from pytest_evalgate.gate.member import Member
 from pytest_evalgate.gate.status import Status
 from pytest_evalgate.policy.model import Settings
 from pytest_evalgate.stats.arrays import Floats

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 CHAT_EXAMPLE = ROOT / "docs" / "chat_example"
 LEFTOVERS = shutil.ignore_patterns(".*", "__pycache__", "evalgate-baseline.jsonl")

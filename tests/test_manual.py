@@ -48,7 +48,7 @@ def steps(page):
 def follow(page, folder):
     clone = folder / "clone"
     shutil.copytree(ROOT / "example_suite", clone / "example_suite")
-    for name in ("gate.yaml", "evalgate-baseline.jsonl"):
+    for name in ("gate.yaml", "evalgate-baseline.jsonl", "evalgate-outputs.jsonl.gz"):
         shutil.copy(ROOT / name, clone)
     script = "".join(
         f"{command}\n[ $? = {code} ] || {{ echo Failed: {shlex.quote(command)}; exit 1; }}\n"
@@ -66,6 +66,7 @@ def follow(page, folder):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_readme_shows_a_real_report_and_gates_a_new_project(tmp_path):
     output = follow(PAGES[0], tmp_path)
     (report,) = fences(PAGES[0], "text")
@@ -74,6 +75,7 @@ def test_the_readme_shows_a_real_report_and_gates_a_new_project(tmp_path):
     assert "Where is the invoice" in read(tmp_path / "router" / "gate.html")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [p for p in PAGES[1:] if p != NEEDS_A_MODEL and any(steps(p))], ids=lambda p: p.name
 )
@@ -84,6 +86,12 @@ def test_a_pages_commands_and_examples_run(page, tmp_path):
 def test_ci_runs_the_readmes_set_up_commands():
     commands = [line for line in read(PAGES[0]).splitlines() if line.startswith(SET_UP)][:2]
     assert [command in read(ROOT / ".ci" / "run") for command in commands] == [True, True]
+
+
+@pytest.mark.slow
+def test_the_safety_page_shows_a_real_report(tmp_path):
+    (report,) = fences(DOCS / "safety.md", "text")
+    assert report in follow(DOCS / "safety.md", tmp_path)
 
 
 def anchors(page):
@@ -104,9 +112,13 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
 
 def test_the_references_name_every_option_key_status_and_function(pytestconfig):
     options = [name for name in vars(pytestconfig.option) if name.startswith("evalgate")]
-    keys = {field.name for field in (*fields(Policy), *fields(Settings))} - {"folder", "file"}
+    keys = {field.name for field in (*fields(Policy), *fields(Settings))} - {
+        "folder",
+        "file",
+        "pooled",
+    }
     references = {
-        "evals.md": [f"--{name.replace('_', '-')}" for name in options],
+        "options.md": [f"--{name.replace('_', '-')}" for name in options],
         "policy.md": keys,
         "verdicts.md": [status.value for status in Status],
         "api.md": pytest_evalgate.__all__,

@@ -3,10 +3,12 @@
 import numpy as np
 
 from ..gate.family import joins_default_pool
-from ..gate.rule import Finding, Member
+from ..gate.judging import Finding
+from ..gate.member import Member
 from ..gate.stop_terms import needs_every_sample
 from ..sampling.sequential import SequentialTest
-from ..stats.answers import Answers, Paired
+from ..stats.answers import Answers
+from ..stats.checks import Paired
 from ..stats.completions import FAILED, PASSED, Draws
 from ..stats.confidence_sequence import weighted_order
 from ..stats.design import Design

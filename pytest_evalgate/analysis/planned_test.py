@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import betaln
 
 from ..files import limits
+from ..gate.judging import Finding, uncorrected
+from ..gate.member import Member
 from ..gate.metrics import PASS_FAIL, Measure
-from ..gate.rule import Finding, Member, uncorrected
 from ..gate.rules import Rule, rule_of
 from ..policy.model import REPEATS_FOR_RETESTS, Policy, Settings
 from ..stats.breaks import expected_retests, repeats_needed

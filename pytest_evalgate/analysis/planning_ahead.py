@@ -8,8 +8,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..gate.family import default_pool_settings, joins_default_pool
+from ..gate.member import NO_CASES
 from ..gate.metrics import Measure, metric_settings
-from ..gate.rule import NO_CASES
 from ..gate.scope import OVERALL
 from ..policy.model import Policy, Settings
 from ..stats.design import Design

@@ -12,9 +12,9 @@ from ..errors import InputError, listed, quoted
 from ..gate.comparable import incomparable_categories, pair_runs
 from ..gate.decide import decide
 from ..gate.decision import Verdict
-from ..gate.members import Measured
+from ..gate.measured import Measured
+from ..gate.member import MOST_UNPAIRED
 from ..gate.metrics import Measure
-from ..gate.rule import MOST_UNPAIRED
 from ..policy.model import Policy
 from ..runs.run import Run
 from ..stats.answers import Answers

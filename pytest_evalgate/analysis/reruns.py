@@ -11,8 +11,8 @@ import numpy as np
 from ..errors import InputError, quoted
 from ..gate.comparable import pair_runs
 from ..gate.family import Family
+from ..gate.member import NO_CASES, Member
 from ..gate.metrics import Measure, refuse_other_numbers
-from ..gate.rule import NO_CASES, Member
 from ..gate.rules import rule_of
 from ..gate.scope import Scope
 from ..policy.model import Policy, Settings

@@ -9,9 +9,9 @@ from ..errors import InputError, quoted
 from ..policy.model import REPEATS_FOR_RETESTS
 from ..runs.pairing import Pairing
 from ..runs.run import Run
-from ..stats.answers import Paired
 from ..stats.arrays import Ints
 from ..stats.breaks import BreakTest, repeats_needed
+from ..stats.checks import Paired
 from .metrics import Measure
 
 # Errors can leave a few cases short of baseline answers. They are reported as not protected.

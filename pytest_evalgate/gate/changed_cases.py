@@ -12,13 +12,14 @@ from ..files import limits
 from ..runs.pairing import Pairing
 from ..runs.records import Detail
 from ..runs.run import Run
-from ..stats.answers import Answers, Paired
+from ..stats.answers import Answers
 from ..stats.arrays import Floats, Ints
+from ..stats.checks import Paired
 from .breaks import Breaks, Tested
 from .decision import CaseChange, Standing
-from .members import Measured, unpaired_cases
+from .measured import Measured, unpaired_cases
+from .member import Member
 from .metrics import Measure
-from .rule import Member
 
 MOST_SCORED_CASES = 25  # in a category; nearly every case's score moves a little
 _UNLIKELY = 0.02

@@ -15,8 +15,8 @@ from .decision import Decision, LabelChange, Result
 from .evidence import with_evidence
 from .family import Family
 from .figures import result_of
+from .judging import judge, judge_total
 from .metrics import check_recorded
-from .rule import judge, judge_total
 from .scope import Scope
 from .status import Status
 from .stopped import stopped_results

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..runs.pairing import Pairing
-from ..stats.answers import Answers, Paired
+from ..stats.answers import Answers
 from ..stats.arrays import Bools, Ints
+from ..stats.checks import Paired
 from ..stats.completions import FAILED, MISSING, PASSED, UNKNOWN, Draws
-from .members import unpaired_cases
-from .rule import NO_CASES, Member
+from .measured import unpaired_cases
+from .member import NO_CASES, Member
 
 OUTCOME_CODES = {
     "unrun": UNKNOWN,

@@ -11,8 +11,8 @@ from . import recorded, unpaired
 from .changed_cases import ChangedCases, breaks_stand_out
 from .decision import Decision, Gap, NewCases, Result
 from .family import Family
+from .member import NO_CASES, Member
 from .metrics import PASS_FAIL, Measure
-from .rule import NO_CASES, Member
 
 
 def with_evidence(

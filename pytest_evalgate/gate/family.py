@@ -12,9 +12,10 @@ from ..policy.model import Policy, Settings
 from ..runs.pairing import Pairing
 from .breaks import check_repeats, find_breaks
 from .comparable import incomparable_categories
-from .members import Measured, crashed_new_cases
+from .judging import uncorrected
+from .measured import Measured, crashed_new_cases
+from .member import NO_CASES, Member
 from .metrics import PASS_FAIL, Measure, without_grade
-from .rule import NO_CASES, Member, uncorrected
 from .scope import OVERALL, Scope
 
 TOTAL = "total"

@@ -9,8 +9,8 @@ from ..stats.checks import CheckComparison
 from ..stats.intervals import Interval
 from ..stats.scores import ScoreComparison
 from .decision import Result
+from .judging import Finding, Judgement
 from .metrics import Measure
-from .rule import Finding, Judgement
 
 
 def result_of(judgement: Judgement[Any]) -> Result:

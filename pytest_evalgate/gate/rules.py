@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..policy.model import RuleName, Settings
 
 if TYPE_CHECKING:
-    from .rule import Finding, Member
+    from .judging import Finding
+    from .member import Member
 
 # Why a result blocks or, where it can't block, warns.
 Cause = Literal["drop", "not ruled out", "wrong answers", "confirmed breaks", "floor", "ceiling"]

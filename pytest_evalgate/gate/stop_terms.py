@@ -8,20 +8,17 @@ import numpy as np
 
 from ..policy.model import Settings
 from ..runs.stops import Settled, StoredStop
-from ..stats.answers import Paired, cluster_index
+from ..stats.answers import cluster_index
+from ..stats.checks import Paired
+from .judging import Finding
 from .metrics import Measure
-from .rule import Finding
 from .rules import rule_of
-
-
-def has_limit(settings: Settings) -> bool:
-    return settings.floor is not None or settings.ceiling is not None
 
 
 def needs_every_sample(settings: Settings, measure: Measure) -> bool:
     """Whether any one sample could make it block. Early stopping bounds only a pass rate."""
     rule, blocking_metric = rule_of(settings), bool(measure.name) and settings.blocking
-    return rule.retests or not rule.has_margin or blocking_metric or has_limit(settings)
+    return rule.retests or not rule.has_margin or blocking_metric or settings.has_limit
 
 
 def terms_of(finding: Finding) -> str:

@@ -20,7 +20,8 @@ from .decision import Result, Stop, StopReason
 from .draws import OUTCOME_CODES, draws_of, paired_rows, unpaired_rows
 from .family import Family
 from .figures import result_of
-from .rule import NO_CASES, Finding, Judgement, Member, judge, judge_total, uncorrected
+from .judging import Finding, Judgement, judge, judge_total, uncorrected
+from .member import NO_CASES, Member
 from .scope import Scope
 from .status import Facts, Shortfall, Status, status_of
 from .stop_terms import needs_every_sample, settled_for, terms_of

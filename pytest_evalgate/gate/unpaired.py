@@ -9,7 +9,7 @@ from ..runs.pairing import Pairing
 from ..runs.records import Detail
 from ..stats.arrays import Ints
 from .decision import Gap, Move
-from .rule import NO_CASES
+from .member import NO_CASES
 
 
 def gaps(pairing: Pairing, cases: Ints, new_cases: Ints, *, anonymous: bool) -> tuple[Gap, ...]:

@@ -1,7 +1,6 @@
 """The pytest entry point. Every pytest run imports it, so it does next to nothing when idle."""
 
 import argparse
-import os
 from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -79,8 +78,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     if not is_active(option):
         return (yield)
     from . import exit_code, inputs
+    from .workers import is_starting_xdist_worker
 
-    if "PYTEST_XDIST_WORKER" not in os.environ:
+    if not is_starting_xdist_worker():
         from .options import prepare_early
 
         prepare_early(early_config, option)

@@ -77,6 +77,10 @@ class Settings:
         return self.underpowered or ("block" if self.severity == "critical" else "widen")
 
     @property
+    def has_limit(self) -> bool:
+        return self.floor is not None or self.ceiling is not None
+
+    @property
     def wrong_answer_types(self) -> tuple[str, ...]:
         return self.errors if isinstance(self.errors, tuple) else ()
 

@@ -14,8 +14,8 @@ from ..files.writing import remove_drafts, unwritable
 from ..gate.comparable import with_errors_judged
 from ..gate.decide import decide
 from ..gate.decision import Result
+from ..gate.member import MOST_UNPAIRED
 from ..gate.metrics import check_measures, check_recorded
-from ..gate.rule import MOST_UNPAIRED
 from ..policy.model import Policy
 from ..runs.keys import concealed
 from ..runs.pairing import with_baseline_splits

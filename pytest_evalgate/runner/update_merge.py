@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace as changed
 
 from ..files.names import HOLDOUT, keyword
-from ..gate.rule import MOST_UNPAIRED
+from ..gate.member import MOST_UNPAIRED
 from ..policy.model import Policy
 from ..runs.aliases import Alias, aliases_of, with_current_identities
 from ..runs.keys import concealed

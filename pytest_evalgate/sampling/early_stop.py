@@ -7,9 +7,10 @@ import numpy as np
 
 from ..gate.draws import OUTCOME_CODES, draws_of, paired_rows, unpaired_rows
 from ..gate.family import Family
-from ..gate.rule import Member, uncorrected
+from ..gate.judging import uncorrected
+from ..gate.member import Member
 from ..gate.scope import Scope
-from ..gate.stop_terms import has_limit, needs_every_sample
+from ..gate.stop_terms import needs_every_sample
 from ..policy.model import Policy
 from ..runs.columns import Coded
 from ..runs.pairing import Pairing
@@ -55,7 +56,7 @@ class EarlyStop:
             if needs_every_sample(member.settings, member.measure):
                 rows = np.append(paired_rows(pairing, member.cases), unpaired_rows(pairing, member))
                 self._needed_unless_blocked[rows] = True
-                self._always_needed[rows] |= has_limit(member.settings)
+                self._always_needed[rows] |= member.settings.has_limit
                 if not (member.rule.has_margin or member.measure.name):
                     self._blocks_if_wrong[rows] |= self._can_block(member)
             if member.measure.name:

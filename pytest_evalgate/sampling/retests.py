@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..gate.family import Family
+from ..gate.judging import Finding, uncorrected
 from ..gate.metrics import Measure
-from ..gate.rule import Finding, uncorrected
 from ..gate.scope import Scope
 from ..policy.model import Policy
 from ..runs.pairing import Pairing

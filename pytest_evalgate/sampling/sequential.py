@@ -10,7 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..gate.rule import MOST_UNPAIRED, Finding
+from ..gate.judging import Finding
+from ..gate.member import MOST_UNPAIRED
 from ..gate.stop_terms import terms_of
 from ..runs.stops import Settled, StoredStop
 from ..stats.arrays import Floats, Ints

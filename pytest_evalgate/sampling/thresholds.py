@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..gate.rule import Finding, Member
+from ..gate.judging import Finding
+from ..gate.member import Member
 from ..stats.arrays import Bools, Ints
 from ..stats.completions import FAILED, MISSING, Completions, Draws, Scenario
 from ..stats.confidence_sequence import Side
@@ -52,7 +53,7 @@ def is_clear(plan: Finding, member: Member) -> bool:
 
     # Benjamini-Hochberg may leave an advisory p-value as it is.
     bonferroni = blocking or plan.policy.correction == "bonferroni"
-    versions = (member, member.missing_as_failures()) if member.missing else (member,)
+    versions = (member, member.at_worst()) if member.missing else (member,)
     return not any(_holds(test, plan, m, plan.family_size if bonferroni else 1) for m in versions)
 
 

@@ -1,14 +1,10 @@
-"""The pass/fail answers of many cases, in one run and in a pair of runs."""
+"""The pass/fail answers of many cases, and the clusters that they come in."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .arrays import Bools, Floats, Ints
-
-if TYPE_CHECKING:
-    from .checks import CheckComparison
 
 
 @dataclass(frozen=True)
@@ -80,55 +76,6 @@ class Answers:
         real = np.maximum(samples - self.assumed_failures, 0)
         passes: Ints = self.running[self.starts + real] - self.running[self.starts]
         return passes
-
-
-@dataclass(frozen=True)
-class Paired:
-    """The same cases in two runs. Each has a baseline answer; the candidate may have none."""
-
-    baseline: Answers
-    candidate: Answers
-    clusters: Ints  # a number for each cluster, and -1 for a case in none
-    missing: Ints  # planned candidate samples without an answer
-
-    @classmethod
-    def complete(
-        cls, baseline: Answers, candidate: Answers, clusters: Ints | None = None
-    ) -> "Paired":
-        none = np.zeros(len(baseline), dtype=np.int32)
-        return cls(baseline, candidate, none - 1 if clusters is None else clusters, none)
-
-    def __len__(self) -> int:
-        return len(self.baseline)
-
-    def take(self, cases: Ints | Bools) -> "Paired":
-        return Paired(
-            self.baseline.take(cases),
-            self.candidate.take(cases),
-            self.clusters[cases],
-            self.missing[cases],
-        )
-
-    def answered(self) -> "Paired":
-        has_answer = self.candidate.counts > 0
-        return self if has_answer.all() else self.take(has_answer)
-
-    @property
-    def missing_samples(self) -> int:
-        return int(self.missing.sum())
-
-    @property
-    def unpaired_cases(self) -> int:
-        return int(np.count_nonzero(self.missing[self.candidate.counts == 0]))
-
-    def compared(self) -> "CheckComparison":
-        from .checks import CheckComparison
-
-        return CheckComparison.of(self)
-
-    def at_worst(self) -> "Paired":
-        candidate = self.candidate.with_failures(self.missing)
-        return Paired.complete(self.baseline, candidate, self.clusters)
 
 
 def cluster_index(clusters: Ints) -> Ints | None:

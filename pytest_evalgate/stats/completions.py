@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from .answers import Answers, Paired, cluster_index
+from .answers import Answers, cluster_index
 from .arrays import Bools, Floats, Ints
+from .checks import Paired
 from .forecasts import likeliest_chances
 from .roots import crossing
 

@@ -14,10 +14,12 @@ from pytest_evalgate.analysis.planning_ahead import plan_ahead
 from pytest_evalgate.analysis.reruns import Reruns
 from pytest_evalgate.errors import InputError
 from pytest_evalgate.gate.decide import decide
-from pytest_evalgate.gate.rule import Member, judge
+from pytest_evalgate.gate.judging import judge
+from pytest_evalgate.gate.member import Member
 from pytest_evalgate.gate.status import Status
 from pytest_evalgate.policy.model import Override, Policy, Settings
-from pytest_evalgate.stats.answers import Answers, Paired
+from pytest_evalgate.stats.answers import Answers
+from pytest_evalgate.stats.checks import Paired
 
 
 def paired(before, after):

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from report_support import HOSTILE, Document, decision_holding
 
-from pytest_evalgate.gate.rule import Status
+from pytest_evalgate.gate.status import Status
 from pytest_evalgate.reports.figures import printable
 from pytest_evalgate.reports.files import publish, write_report
 from pytest_evalgate.reports.html.decision import decision_page

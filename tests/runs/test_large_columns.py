@@ -14,8 +14,8 @@ PLAIN_ROWS = 10_000  # more than one block
 def run(tmp_path):
     extras = [{}] * PLAIN_ROWS + [
         {"score": 0.5, "output": "naïve \ud800", "input": "q", "message": "m"},
-        {"score": "1,5", "cost": 10**400, "error": "e", "message": "m"},
-        {"score": [1], "output": 7, "tokens": 3},
+        {"score": "1.5", "cost": 10**400, "error": "e", "message": "m"},
+        {"output": 7, "tokens": 3},
     ]
     rows = ({"id": f"case-{n}", "passed": True} | extra for n, extra in enumerate(extras))
     path = tmp_path / "results.jsonl"

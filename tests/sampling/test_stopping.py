@@ -12,7 +12,7 @@ from pytest_evalgate.gate.scope import Scope
 from pytest_evalgate.gate.status import Status
 from pytest_evalgate.policy.model import Metric, Override, Policy, Settings
 from pytest_evalgate.runs.columns import Coded
-from pytest_evalgate.runs.records import End
+from pytest_evalgate.runs.records import End, Sample
 from pytest_evalgate.runs.run import Run
 from pytest_evalgate.sampling.early_stop import PASSES
 from pytest_evalgate.sampling.sampler import Sampler
@@ -307,7 +307,8 @@ def test_errors_that_would_hide_only_a_warning_are_not_outrun():
 
 
 def test_new_cases_that_crash_are_not_outrun():
-    baseline, candidate = run_of(main=[True] * 1000), run_of(main=[True] * 1000 + ["error"] * 5)
+    baseline = run_of(main=[True] * 1000)
+    candidate = Run.of([*baseline, *(Sample(f"test_new[{n}]", "main", "error") for n in range(5))])
     decision = gate(baseline, candidate)
     assert decision.exit_code == decide(baseline, candidate).exit_code == 2
     assert decision.samples_run < 300

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from pytest_evalgate.stats.answers import Answers, Paired
-from pytest_evalgate.stats.checks import CheckComparison
+from pytest_evalgate.stats.answers import Answers
+from pytest_evalgate.stats.checks import CheckComparison, Paired
 
 
 def compared(before, after, clusters=None):

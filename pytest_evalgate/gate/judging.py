@@ -1,119 +1,25 @@
 """From each member's paired values to its status: test, correct, and ask its rule."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple
+from typing import Any, Generic
 
-import numpy as np
-
-from ..policy.model import Policy, Settings
-from ..stats.answers import Paired
-from ..stats.arrays import Ints
-from ..stats.comparison import Comparison, PairedValues
+from ..policy.model import Policy
+from ..stats.comparison import Comparison
 from ..stats.corrections import benjamini_hochberg, bonferroni, is_significant
 from ..stats.intervals import Interval
-from .breaks import Breaks
-from .metrics import PASS_FAIL, Measure
-from .rules import Cause, Rule, rule_of
-from .status import Facts, Shortfall, status_of
-from .status import Status as Status
-
-if TYPE_CHECKING:
-    from typing_extensions import TypeVar
-
-    Values = TypeVar("Values", bound=PairedValues, default=Paired)
-else:
-    from typing import TypeVar
-
-    Values = TypeVar("Values")
-
-MOST_UNPAIRED = Fraction(1, 5)
-NO_CASES: Ints = np.zeros(0, dtype=np.int32)
-# A score that equals its margin or its floor must not cross it by a rounding error.
-_ROUNDING = 1e-9
-
-
-class Level(NamedTuple):
-    """The candidate's rate or mean over all its answered cases, for a floor or a ceiling."""
-
-    seen: float
-    at_worst: float  # with a bad value for each missing sample
+from .member import MOST_UNPAIRED, Member, Pairs, exceeds
+from .rules import Cause
+from .status import Facts, Shortfall, Status, status_of
 
 
 @dataclass(frozen=True)
-class Member(Generic[Values]):
-    """One test in the family: a measure, on a category or on a pool of categories."""
-
-    name: str
-    settings: Settings
-    paired: Values
-    category: str = ""
-    measure: Measure = PASS_FAIL
-    cases: Ints = field(default_factory=lambda: NO_CASES)  # which of the baseline's it holds
-    in_family: bool = True  # False where the baseline has nothing to test against
-    is_pool: bool = False
-    tolerates_missing: bool = False  # a default pool, whose categories answer for their own
-    # For a rule that also covers the cases that have no baseline to pair with.
-    unpaired_wrong: int = 0
-    unpaired_missing: int = 0
-    crashed: int = 0  # new cases without an answer, where most of an eval's are so
-    level: Level | None = None
-    breaks: Breaks | None = None
-
-    @property
-    def rule(self) -> Rule:
-        return rule_of(self.settings)
-
-    @cached_property
-    def comparison(self) -> Comparison:
-        return self.paired.compared()
-
-    @property
-    def missing(self) -> int:
-        return self.paired.missing_samples + self.unpaired_missing
-
-    @property
-    def unpaired(self) -> int:
-        return self.paired.unpaired_cases
-
-    @property
-    def wrong_answers(self) -> int:
-        if not isinstance(self.paired, Paired):
-            return 0
-        answers = self.paired.candidate
-        return int((answers.counts - answers.passes).sum()) + self.unpaired_wrong
-
-    def crossed_limit(self) -> Cause | None:
-        floor, ceiling = self.settings.floor, self.settings.ceiling
-        if self.level and floor is not None and _exceeds(floor, self.level.seen):
-            return "floor"
-        if self.level and ceiling is not None and _exceeds(self.level.seen, ceiling):
-            return "ceiling"
-        return None
-
-    def missing_as_failures(self) -> "Member[Any]":
-        if self.tolerates_missing or not (self.missing or self.level):
-            return self
-        return replace(
-            self,
-            paired=self.paired.at_worst() if self.missing else self.paired,  # type: ignore[arg-type]
-            unpaired_wrong=self.unpaired_wrong + self.unpaired_missing,
-            unpaired_missing=0,
-            level=self.level and self.level._replace(seen=self.level.at_worst),
-        )
-
-
-def _exceeds(value: Fraction | float, limit: Fraction | float) -> bool:
-    return value - limit > _ROUNDING * abs(float(limit))
-
-
-@dataclass(frozen=True)
-class Finding(Generic[Values]):
+class Finding(Generic[Pairs]):
     """What one member's values show, taking them as they are."""
 
-    member: Member[Values]
+    member: Member[Pairs]
     policy: Policy
     p_adjusted: float
     family_level: float
@@ -153,7 +59,7 @@ class Finding(Generic[Values]):
         return (
             member.rule.has_margin
             and is_significant(self.p_adjusted, self.family_level * member.rule.level_share)
-            and _exceeds(-member.comparison.change, member.settings.margin)
+            and exceeds(-member.comparison.change, member.settings.margin)
         )
 
     @property
@@ -193,8 +99,8 @@ class Finding(Generic[Values]):
 
 
 @dataclass(frozen=True)
-class Judgement(Generic[Values]):
-    finding: Finding[Values]
+class Judgement(Generic[Pairs]):
+    finding: Finding[Pairs]
     facts: Facts
     shortfall: Shortfall | None = None
 
@@ -203,14 +109,14 @@ class Judgement(Generic[Values]):
         return status_of(self.facts)
 
 
-def assess(members: Sequence[Member[Values]], policy: Policy) -> list[Finding[Values]]:
+def assess(members: Sequence[Member[Pairs]], policy: Policy) -> list[Finding[Pairs]]:
     """Test and correct. Missing samples are left out, not weighed: `judge` does that."""
     return _corrected(members, policy, lambda comparison: comparison.p_worse)
 
 
-def judge(members: Sequence[Member[Values]], policy: Policy) -> list[Judgement[Values]]:
+def judge(members: Sequence[Member[Pairs]], policy: Policy) -> list[Judgement[Pairs]]:
     seen = assess(members, policy)
-    worst = assess([member.missing_as_failures() for member in members], policy)
+    worst = assess([member.at_worst() for member in members], policy)
     # The mirrored test can't be significant where the change isn't a gain.
     mirrored = _corrected(members, policy, lambda c: c.p_better if c.change > 0 else 1.0)
     return [
@@ -228,7 +134,7 @@ def too_many_unpaired(member: Member[Any]) -> bool:
     return member.unpaired > MOST_UNPAIRED * len(member.paired)
 
 
-def _judgement(seen: Finding[Values], worst: Finding[Any], p_better: float) -> Judgement[Values]:
+def _judgement(seen: Finding[Pairs], worst: Finding[Any], p_better: float) -> Judgement[Pairs]:
     shortfall = _shortfall(seen, worst)
     needs_power = seen.member.rule.needs_power and seen.member.in_family
     facts = Facts(
@@ -260,14 +166,14 @@ def family_level(policy: Policy, *, blocking: bool) -> float:
     return policy.fdr if policy.correction == "tiered" and not blocking else policy.alpha
 
 
-def uncorrected(members: Sequence[Member[Values]], policy: Policy) -> list[Finding[Values]]:
+def uncorrected(members: Sequence[Member[Pairs]], policy: Policy) -> list[Finding[Pairs]]:
     """Findings with each member's level but no p-value, for what is needed before a run."""
     return _corrected(members, policy, None)
 
 
 def _corrected(
-    members: Sequence[Member[Values]], policy: Policy, p_value: Callable[[Comparison], float] | None
-) -> list[Finding[Values]]:
+    members: Sequence[Member[Pairs]], policy: Policy, p_value: Callable[[Comparison], float] | None
+) -> list[Finding[Pairs]]:
     tiered = policy.correction == "tiered"
     families: dict[object, list[int]] = {}
     for index, member in enumerate(members):

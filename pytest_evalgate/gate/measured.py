@@ -9,10 +9,11 @@ import numpy as np
 
 from ..policy.model import Metric, Policy, Settings
 from ..runs.pairing import Pairing
-from ..stats.answers import Paired
 from ..stats.arrays import Ints
+from ..stats.checks import Paired
 from ..stats.scores import MISSING_PERCENTILE, PairedScores
 from ..stats.values import Values
+from .member import NO_CASES, Level, Member
 from .metrics import (
     PASS_FAIL,
     Measure,
@@ -21,7 +22,6 @@ from .metrics import (
     metric_settings,
     refuse_other_numbers,
 )
-from .rule import NO_CASES, Level, Member
 from .rules import rule_of
 
 
@@ -127,7 +127,7 @@ class Measured:
         if not (judged and _has_requirement(settings)):
             return member
         others = unpaired_cases(self._pairing, category, cases)
-        if settings.floor is not None or settings.ceiling is not None:
+        if settings.has_limit:
             member = replace(member, level=self._level(measure, cases, others))
         if member.rule.covers_new_cases:
             edited = self._pairing.match[cases[self._pairing.edited[cases]]]
@@ -156,8 +156,7 @@ class Measured:
 
 def _has_requirement(settings: Settings) -> bool:
     """Whether something is asked of its cases even where they have no baseline."""
-    has_limit = settings.floor is not None or settings.ceiling is not None
-    return has_limit or rule_of(settings).covers_new_cases
+    return settings.has_limit or rule_of(settings).covers_new_cases
 
 
 def crashed_new_cases(pairing: Pairing) -> Counter[str]:
