@@ -503,6 +503,8 @@ def test_after_ctrl_c_or_a_kill_only_the_calls_in_flight_are_repeated(flight, si
 import signal
 from probe import LOG
 SECOND_RUN = LOG.exists()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+signal.alarm(60)  # a run that doesn't end is killed, and fails the test
 @cases(12)
 {kind} test_it(case):
     log("start", case["id"])
