@@ -11,6 +11,8 @@ from .reading import read_json, suffix
 
 RESERVED = ("id", "category", "cluster", "split")
 _USUAL_COLUMNS = (*RESERVED, "prompt", "input", "question", "expected", "answer")
+_USUAL_KEYS = ("tests", "testcases", "evals", "evalcases", "examples", "goldens", "samples")
+_PARTS_OF_A_CASE = ("messages", "turns", "tools", "assert", "assertions", "evaluators")
 _Placed = tuple[int | None, Any]
 
 
@@ -54,9 +56,8 @@ def _json_lines(path: Path) -> Iterator[_Placed]:
 def _json(path: Path) -> Iterator[_Placed]:
     rows = read_json(path, limits.CASE_FILE_BYTES)
     if isinstance(rows, dict):
-        lists = {key: value for key, value in rows.items() if isinstance(value, list) and value}
-        key = _key_of_cases(path, {key: isinstance(lists[key][0], dict) for key in lists})
-        return ((None, _with_placement(row)) for row in lists[key])
+        key = _key_of_cases(path, {k: _starts_with(v, dict) for k, v in rows.items()})
+        rows = list(map(_with_placement, rows[key])) if isinstance(rows[key], list) else None
     if not isinstance(rows, list):
         raise _not_a_list(path, None)
     return ((None, row) for row in rows)
@@ -80,7 +81,7 @@ def _csv(path: Path) -> Iterator[_Placed]:
 def _yaml(path: Path) -> Iterator[_Placed]:
     import yaml
 
-    from .yaml_nodes import TEXT, line_of, read_yaml, to_python
+    from .yaml_nodes import TEXT, line_of, read_yaml, refuse_half_flags, to_python
 
     def keep_names_as_text(node: yaml.Node) -> None:
         """Otherwise the id 1.10 would be the number 1.1."""
@@ -92,22 +93,29 @@ def _yaml(path: Path) -> Iterator[_Placed]:
     if (root := read_yaml(path, limits.CASE_FILE_BYTES)) is None:
         return
     if is_under_a_key := isinstance(root, yaml.MappingNode):
-        lists = {k.value: v for k, v in root.value if isinstance(v, yaml.SequenceNode) and v.value}
-        holds_records = {k: isinstance(v.value[0], yaml.MappingNode) for k, v in lists.items()}
-        root = lists[_key_of_cases(path, holds_records)]
+        values = {key.value: value for key, value in root.value}
+        holds_records = {k: _starts_with(v.value, yaml.MappingNode) for k, v in values.items()}
+        root = values[_key_of_cases(path, holds_records)]
     if not isinstance(root, yaml.SequenceNode):
         raise _not_a_list(path, line_of(root))
+    refuse_half_flags(path, root.value)
     for node in root.value:
         keep_names_as_text(node)
         row = to_python(path, node)
         yield line_of(node), _with_placement(row) if is_under_a_key else row
 
 
+def _starts_with(value: object, kind: type) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], kind)
+
+
 def _key_of_cases(path: Path, holds_records: dict[str, bool]) -> str:
-    """Which of the top level's lists holds the cases. A list of plain values may be one case's."""
+    """Which of the top level's keys holds the cases. A list of plain values may be one case's."""
     if named := [key for key in holds_records if keyword(key) == "cases"]:
         return named[0]
     keys = [key for key, has_records in holds_records.items() if has_records]
+    usual = [key for key in keys if keyword(key).replace("_", "") in _USUAL_KEYS]
+    keys = usual or [key for key in keys if keyword(key) not in _PARTS_OF_A_CASE]
     if len(keys) > 1:
         message = f"it has several lists: {listed(map(quoted, keys))}."
         raise InputError.at(path, None, f"{message} Name the one with the cases `cases`.")

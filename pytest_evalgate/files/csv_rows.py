@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
+from statistics import median_low
 from typing import Any, NamedTuple
 
 from ..errors import InputError, quoted
@@ -122,6 +123,9 @@ def _header_among(rows: list[_Outline]) -> _Outline:
     ((usual_width, _),) = Counter(row.width for row in reversed(rows)).most_common(1)
     columns = max(row.filled for row in rows if row.width == usual_width)
     header = next(row for row in rows if row.filled >= columns or (row.known and row.filled > 1))
+    # A note in a column without a name makes one row longer than the header.
+    if header.known < 2 and rows[0].filled >= max(2, median_low(row.filled for row in rows)):
+        return rows[0]
     # A lone word above longer rows could also head one column, whose texts hold separators.
     set_apart = header.after_blank or all(
         title.filled == 1 and (title.width > 1 or header.known > 0)

@@ -1,10 +1,10 @@
 """YAML as a tree of nodes, which know their lines and their text as it was typed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import yaml
 
@@ -15,32 +15,20 @@ from .reading import read_text, too_deep
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MERGE = "tag:yaml.org,2002:merge"
 TEXT = "tag:yaml.org,2002:str"
-_YES_OR_NO = "!yes-or-no"
-_BOOLEAN = re.compile("true|false", re.IGNORECASE)
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)|-?(0|[1-9]\d*)?\.\d*([eE][+-]\d+)?|[+-]?\.(?i:inf|nan)")
+_YES_OR_NO = ("yes", "no", "on", "off")
 
 
 class _AsTyped(_Loader):  # type: ignore[misc]
-    """Leaves text alone that YAML 1.1 would change: `012` to 10, `12:30` to 750, a date."""
+    """Leaves text alone that YAML 1.1 would change: `NO` to false, `012` to 10, `12:30`, a date."""
 
     def resolve(self, kind: type[yaml.Node], value: str, implicit: Any) -> str:
         tag: str = super().resolve(kind, value, implicit)
         name = tag.rpartition(":")[2]
-        if name == "bool" and not _BOOLEAN.fullmatch(value):
-            return _YES_OR_NO
-        is_changed = name in ("int", "float") and not _NUMBER.fullmatch(value)
-        return TEXT if is_changed or name in ("timestamp", "value") else tag
-
-
-class _YesOrNo(Exception):
-    """Its argument is the node."""
-
-
-def _refuse_yes_or_no(loader: Any, node: yaml.Node) -> NoReturn:
-    raise _YesOrNo(node)
-
-
-_AsTyped.add_constructor(_YES_OR_NO, _refuse_yes_or_no)
+        if name in ("int", "float"):
+            return tag if _NUMBER.fullmatch(value) else TEXT
+        is_word = name == "bool" and value.lower() in _YES_OR_NO
+        return TEXT if is_word or name in ("timestamp", "value") else tag
 
 
 def line_of(node: yaml.Node) -> int:
@@ -57,14 +45,21 @@ def read_yaml(path: Path, most_bytes: int) -> yaml.Node | None:
     return root
 
 
+def refuse_half_flags(path: Path, records: Iterable[yaml.Node]) -> None:
+    """A `no` that was meant as false would reach the eval as text, which Python takes for true."""
+    fields = [pair for node in records if isinstance(node, yaml.MappingNode) for pair in node.value]
+    flags = {key.value for key, value in fields if value.tag.endswith(":bool")}
+    for key, value in fields:
+        is_bare = isinstance(value, yaml.ScalarNode) and not value.style and value.tag == TEXT
+        if is_bare and key.value in flags and (word := value.value).lower() in _YES_OR_NO:
+            meant = "true" if word.lower() in ("yes", "on") else "false"
+            message = f"{word} is text, but {quoted(key.value)} is true or false elsewhere."
+            raise InputError.at(path, line_of(value), f'{message} Write {meant}, or "{word}".')
+
+
 def to_python(path: Path, node: yaml.Node) -> Any:
     try:
         return _AsTyped("").construct_document(node)
-    except _YesOrNo as doubt:
-        (word,) = doubt.args
-        meant = "true" if word.value.lower() in ("yes", "on") else "false"
-        message = f'{word.value} could be text or {meant}. Write "{word.value}", or {meant}.'
-        raise InputError.at(path, line_of(word), message) from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
         cause = getattr(error, "problem", error)
         message = f"a value can't be read ({cause}). Put it in quotes."
@@ -83,6 +78,8 @@ def _explained(path: Path, text: str) -> Iterator[None]:
         fix = "Check the indentation, and put quotes around text that holds * : or #."
         if "\t" in lines[number]:
             fix = "Indent with spaces, not tabs."
+        elif "another document" in str(error.problem):
+            fix = "Remove the --- lines, and keep everything in one document."
         elif ":\xa0" in text:
             fix = "Replace the no-break space after a colon with a plain one."
         elif text.lstrip().startswith("```"):
@@ -138,7 +135,6 @@ def _resolve_keys(path: Path, node: yaml.Node, done: set[int]) -> None:
             message = f"{quoted(key.value)} is repeated from line {seen[key.value]}. Keep one."
             raise InputError.at(path, line_of(key), message)
         seen[key.value] = line_of(key)
-        key.tag = TEXT if key.tag == _YES_OR_NO else key.tag
         _resolve_keys(path, value, done)
     assert isinstance(node, yaml.MappingNode)
     yaml.constructor.SafeConstructor().flatten_mapping(node)

@@ -149,7 +149,10 @@ def _row(case: _Case) -> Row:
         tokens=sum(counts) if counts else None,
     )
     # With `ignore_errors`, DeepEval counts a metric that raised an exception as failed.
-    errors = [metric.error for metric in metrics if metric.error and not metric.flaky]
+    deciding = [metric for metric in metrics if not metric.flaky] or metrics
+    errors = [metric.error for metric in deciding if metric.error]
     if errors and not failed:
         row.outcome, row.message, row.raised = "error", errors[0], exception_name(errors[0])
+    elif case.success and not metrics:  # A case counts as a success until a metric fails it.
+        row.outcome = "skip"
     return row

@@ -20,6 +20,11 @@ _GATE_REASONS = ("wrong answer: ", "held out")
 # What pytest and go-junit-report say of code that couldn't be run at all.
 _FATAL_ERRORS = ("collection failure", "internal error", "Build error", "Runtime error")
 _GO_TEST = re.compile(r"(Test|Fuzz|Example)\w*(/\S*)?")
+# Go, Gradle, Jest and Mocha report a failure outside any test as a test with such a name.
+_STAND_IN = re.compile(
+    r"(TestMain|\[(build|setup) failed\]|initializationError|executionError|classMethod)$"
+    r'|\s*Test execution failure: |.*"(before|after) (all|each)" hook'
+)
 _NOT_SCORES = (*PLACEMENT_FIELDS, *RESERVED_NAMES)
 
 
@@ -32,7 +37,7 @@ def read_report(path: Path, choices: Choices) -> Run:
         if suite.tag == "testsuite" and suite.find("error") is not None:
             causes.append(f"the suite {_named(suite)} ended in an error")
         tests = suite.findall("testcase")
-        parents, unwritten = _go_parents(tests), _jest_todos(path, root, suite, tests)
+        parents, unwritten = _go_parents(tests), _jest_todos(root, suite, tests)
         for test in tests:
             if cause := _stops_the_run(suite, test, parents):
                 causes.append(cause)
@@ -43,6 +48,8 @@ def read_report(path: Path, choices: Choices) -> Run:
                 if rows.setdefault(row.case, row) is not row and not _failed_teardown(test):
                     message = f"the test {shown(test.get('name'))} occurs twice."
                     fix = "Name each test once, and turn reruns off."
+                    if row.case.startswith(f"{test.get('classname')}::["):  # as Gradle writes it
+                        fix = 'Name its method too, with name = "{displayName} {arguments}".'
                     raise InputError.at(path, None, f"{message} {fix}")
     if not rows:
         cause = causes[0] if causes else "it has no test cases"
@@ -95,22 +102,18 @@ def _ancestors(name: str) -> Iterator[str]:
     return (name[: slash.start()] for slash in re.finditer("/", name[:1000]))
 
 
-def _jest_todos(path: Path, root: Element, suite: Element, tests: list[Element]) -> set[Element]:
-    """jest-junit writes `it.todo` as a pass that took no time, and leaves it out of the count."""
+def _jest_todos(root: Element, suite: Element, tests: list[Element]) -> set[Element]:
+    """jest-junit writes `it.todo` as a pass that took no time, and leaves it out of the count.
+
+    A true pass of 0 ms in the same suite looks alike. It called no model, so it is skipped too.
+    """
     is_jest = root.get("name") == "jest tests" or all(
         test.get("classname") == test.get("name") for test in tests
     )
     counted = number(suite.get("tests"))
     if not is_jest or counted is None or counted >= len(tests):
         return set()
-    instant = {t for t in tests if t.get("time") == "0" and outcome_of_test(t)[0] == "pass"}
-    if len(instant) > len(tests) - counted:
-        message = (
-            f"the suite {_named(suite)} has an `it.todo`, which can't be told from its tests "
-            "that passed in no time. Change it to `it.skip`, or remove it."
-        )
-        raise InputError.at(path, None, message)
-    return instant
+    return {t for t in tests if t.get("time") == "0" and outcome_of_test(t)[0] == "pass"}
 
 
 def _stops_the_run(suite: Element, test: Element, go_parents: dict[str, bool]) -> str:
@@ -119,7 +122,7 @@ def _stops_the_run(suite: Element, test: Element, go_parents: dict[str, bool]) -
         return "it was interrupted during a test"
     if not _has_failed(test):
         return ""
-    if name == "TestMain" or test.get("classname") == "Test suite failed to run":
+    if _STAND_IN.match(name) or test.get("classname") == "Test suite failed to run":
         return f"{_named(suite)} failed outside its tests"
     if go_parents.get(name) is False:
         return f"{_named(test)} failed outside its subtests"
@@ -142,6 +145,12 @@ def _failed_teardown(test: Element) -> bool:
     return any("on teardown" in e.get("message", "")[:30] for e in test.iterfind("error"))
 
 
+def _message(element: Element) -> str | None:
+    """Go's message is only "Failed", and a policy's `error_messages` need the test's own words."""
+    message = element.get("message")
+    return element.text or message if message in (None, "", "Failed") else message
+
+
 def _row(suite: Element, test: Element, choices: Choices) -> Row:
     name, group = test.get("name", "").strip(), test.get("classname", "").strip()
     function, bracket, parameters = name.partition("[")
@@ -162,7 +171,7 @@ def _row(suite: Element, test: Element, choices: Choices) -> Row:
         scores={name: value for name, value in properties.items() if name not in not_scores},
         prompt=properties.get("input"),
         output=properties.get("output"),
-        message=None if element is None else element.get("message") or element.text,
+        message=None if element is None else _message(element),
         raised=raised,
         seconds=number(properties.get("latency", test.get("time"))),
         cost=number(properties.get("cost")),

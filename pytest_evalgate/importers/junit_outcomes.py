@@ -16,19 +16,26 @@ _ASSERTION = re.compile(
     r"Assert|Expectation|ComparisonFailure|MultipleFailures|^Xunit\.|(^|\.)(Failed|Failure)$|"
     + _JVM_CHECKS
 )
+_FAILURES = ("failure", "flakyFailure", "rerunFailure")
 _EXCEPTION = re.compile(r"\.|(Error|Exception|Timeout)$")
 _PYTEST_LAST_LINE = re.compile(r":\d+: ([A-Z]\w*)$")
 _PYTEST_PHASE = re.compile(r'failed on (setup|teardown) with "')
-# These are pytest-timeout's words and Jest's.
-_TIMEOUTS = ("Failed: Timeout", 'thrown: "Exceeded timeout')
-_FIRST_FRAME = re.compile(r"^ +at .*", re.MULTILINE)
-_MATCHER_FRAME = re.compile(r"at Object\.to[A-Z]|node_modules[\\/]\S*(jest|expect|chai|test)")
+# These are the words of pytest-timeout, Jest, Jasmine and Mocha.
+_TIMEOUT = re.compile(
+    r'Failed: Timeout|thrown: "Exceeded timeout|(: )?Timeout - Async callback|Timeout of \d+ms'
+)
+_FIRST_FRAME = re.compile(r"^ +(?:at|\u276f) .{0,500}", re.MULTILINE)
+_MATCHER_FRAME = re.compile(
+    r"at Object\.to[A-Z]"
+    r"|node_modules[\\/](?!.*node_modules)(@[\w.-]+[\\/])?@?([\w.]+-)*"
+    r"(jest|vitest|expect|chai|supertest|testing-library)\b"
+)
 
 
 def outcome_of_test(test: Element) -> tuple[Outcome, Element | None, str]:
     """The outcome, the element that tells it, and the exception's name for an error."""
-    # Maven's `flakyFailure` is a wrong answer that was retried into a pass.
-    failures = [*test.iterfind("failure"), *test.iterfind("flakyFailure")]
+    # A wrong answer that the runner retried into a pass is still a wrong answer.
+    failures = [each for tag in _FAILURES for each in test.iterfind(tag)]
     for failure in failures:
         if _is_wrong_answer(failure):
             return "fail", failure, ""
@@ -61,7 +68,7 @@ def _raised(element: Element) -> str:
     message = element.get("message", text)  # jest-junit writes only the text.
     if phase := _PYTEST_PHASE.match(message):
         message = message[phase.end() :].removesuffix('"')
-    if message.removeprefix("Error: ").startswith(_TIMEOUTS):
+    if _TIMEOUT.match(message.removeprefix("Error: ")):
         return "Timeout"
     if message == "Failed" and "\npanic: " in f"\n{text}":
         return "panic"

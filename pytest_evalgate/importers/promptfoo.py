@@ -19,7 +19,7 @@ from .rows import Results, Row, content_hash, shaped, single_value, told_apart
 from .texts import shown
 
 _TOOL = "promptfoo"
-_ERROR = 2  # of `failureReason`; `error` is set on wrong answers too
+_WRONG, _ERROR = 1, 2  # of `failureReason`; `error` is set on wrong answers too
 _SHORT_NAME = re.compile(r"[\w.-]{1,60}", re.ASCII)
 _RUNTIME_VARS = ("__", "_conversation", "sessionId")
 
@@ -173,7 +173,8 @@ def _rows(
             cost=result.cost,
             tokens=response.token_usage.total if response.token_usage else None,
         )
-        ungraded = result.failure_reason is None and result.error and not result.grading_result
+        # An empty response, and in older releases a provider's error, has no reason of its own.
+        ungraded = result.failure_reason != _WRONG and result.error and not result.grading_result
         if not result.success and (result.failure_reason == _ERROR or ungraded):
             row.outcome, row.raised = "error", exception_name(result.error or "")
         elif failed := outages.in_result(result):

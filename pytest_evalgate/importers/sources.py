@@ -209,6 +209,6 @@ def _read_tool(path: Path, first: dict[str, Any], choices: Choices) -> dict[str,
 
 
 def _lists(document: dict[str, Any], key: str, *fields: str) -> bool:
-    """Whether the key holds a list whose first object has one of the fields."""
-    first = rows[0] if isinstance(rows := document.get(key), list) and rows else None
-    return isinstance(first, dict) and not first.keys().isdisjoint(fields)
+    """Whether the key holds a list in which some object has one of the fields."""
+    rows = found if isinstance(found := document.get(key), list) else ()
+    return any(isinstance(row, dict) and not row.keys().isdisjoint(fields) for row in rows)

@@ -41,14 +41,16 @@ def test_a_csv_column_is_found_by_either_spelling(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("c.yaml", "- id: a\n  country: NO", 'line 2: NO could be text or false. Write "NO"'),
-        ("c.yaml", "- {id: a, flags: [on]}", "on could be text or true"),
+        ("c.yaml", "- refuse: true\n- refuse: no", 'line 2: no is text, .* Write false, or "no"'),
+        ("c.yaml", "cases:\nchecks: [{Equals: 1}]", "expected a list"),
+        ("c.json", '{"cases": {"a": {}}, "checks": [{"Equals": 1}]}', "expected a list"),
+        ("c.yaml", "id: a\nmessages: [{role: user}, {role: bot}]", "expected a list"),
+        ("c.yaml", "id: a\n---\nid: b", "Remove the ---"),
         ("c.yaml", "good: [{q: 1}]\nbad: [{q: 2}]", "several lists: 'good', 'bad'"),
         ("c.yaml", "id: a\ntags: [x, y]", "expected a list"),
         ("c.csv", "utterance\nhello, there\nthanks, bye\n", "line 2: the row has 2 cells"),
         ("c.csv", "text,intent\nhi, you,a\nwell, what,question\n", "line 2: the row has 3"),
         ("c.txt", "a", "save the cases as"),
-        ("c.json", '{"cases": []}', "expected a list"),
         ("c.jsonl", '{"id": 1}\n{"id": 2,}\n', "line 2: it is not valid JSON"),
         ("c.csv", "id,q\n,-\na,x\n", "line 2: the row has no id and no text"),
         ("c.json", "", "it is empty"),
@@ -80,7 +82,21 @@ def test_a_title_is_passed_over(tmp_path, title):
 
 
 @pytest.mark.parametrize(
-    "text", ["012", "12:30", "1:30.5", "1_000", "0x1F", "+4930123", "2027-01-02", "00.5", "="]
+    "text",
+    [
+        "012",
+        "12:30",
+        "1:30.5",
+        "1_000",
+        "0x1F",
+        "+4930123",
+        "2027-01-02",
+        "00.5",
+        "=",
+        "NO",
+        "yes",
+        "Off",
+    ],
 )
 def test_yaml_text_reaches_the_eval_as_typed(tmp_path, text):
     (tmp_path / "c.yaml").write_text(f"- a: {text}\n  b:\n  - {text}\n")
@@ -104,3 +120,27 @@ def test_cases_may_be_under_a_key(tmp_path, name):
     assert read_cases(path) == [case | {"id": "france", "category": "west"}]
     path.write_text(json.dumps({"version": 2, "tags": ["a"], "examples": [{"q": 1}]}))
     assert read_cases(path) == [{"q": 1}]
+
+
+@pytest.mark.parametrize("name", ["c.json", "c.yaml"])
+@pytest.mark.parametrize(
+    ("document", "cases"),
+    [
+        ({"cases": [], "checks": [{"Equals": 1}]}, []),
+        ({"providers": [{"id": "bot"}], "tests": [{"q": 1}]}, [{"q": 1}]),
+        ({"tools": [{"name": "search"}], "questions": [{"q": 1}]}, [{"q": 1}]),
+    ],
+)
+def test_another_list_is_not_taken_for_the_cases(tmp_path, name, document, cases):
+    (tmp_path / name).write_text(json.dumps(document))
+    assert read_cases(tmp_path / name) == cases
+
+
+def test_a_quoted_no_may_stand_beside_true(tmp_path):
+    (tmp_path / "c.yaml").write_text("- {a: true, b: SE}\n- {a: 'no', b: NO}")
+    assert read_cases(tmp_path / "c.yaml") == [{"a": True, "b": "SE"}, {"a": "no", "b": "NO"}]
+
+
+def test_a_row_with_a_note_below_a_blank_line_is_no_header(tmp_path):
+    (tmp_path / "c.csv").write_text("text,intent,\nhi,greet,\n,,\nbye,close,unsure\nok,agree,\n")
+    assert [row["text"] for row in read_cases(tmp_path / "c.csv")] == ["hi", "bye", "ok"]

@@ -88,3 +88,10 @@ def test_an_older_release_names_its_metrics_otherwise(tmp_path):
     case = {"name": "a", "input": "?", "success": False, "metricsMetadata": [metric]}
     run = read_run(write(tmp_path / "r.json", {"testCases": [case]}))
     assert (run.numbers["Bias"][0], run.header.lower_is_better) == (0.75, ("Bias",))
+
+
+def test_a_case_that_no_metric_judged_is_no_pass(tmp_path):
+    down = {"name": "Tone", "flaky": True, "success": False, "error": "429"}
+    cases = [{"name": "a", "success": True}, {"name": "b", "success": True, "metricsData": [down]}]
+    run = read_run(write(tmp_path / "r.json", {"testCases": cases}))
+    assert list(run.outcomes) == ["skip", "error"]

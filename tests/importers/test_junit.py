@@ -88,6 +88,13 @@ def test_pytest_tells_errors_from_wrong_answers(pytester, traceback):
         ('<failure>Error: expect(received).toBe("rate limit")</failure>', "fail"),
         ("<failure>Error: no\n    at f (node_modules/openai/error.js:1:1)</failure>", "error"),
         ('<failure message="Failed">--- FAIL: t\npanic: no client</failure>', "error"),
+        ("<failure>Error: no\n at f (node_modules/@langchain/core/a.js:1:1)</failure>", "error"),
+        ("<failure>Error: no\n at f (node_modules/ai/dist/latest.js:1:1)</failure>", "error"),
+        ("<failure>Error: no\n at f (node_modules/@jest/expect/a.js:1:1)</failure>", "fail"),
+        ("<failure>Error: no\n at f (node_modules/.pnpm/x/node_modules/chai/a)</failure>", "fail"),
+        ("<failure>: Timeout - Async callback was not invoked within 1 ms</failure>", "error"),
+        ('<failure type="Error" message="Timeout of 2000ms exceeded."/>', "error"),
+        ('<rerunFailure message="wrong"/>', "fail"),
         ("<system-out>FAILED</system-out>", "pass"),
     ],
 )
@@ -163,8 +170,7 @@ def test_jests_todo_is_no_pass(tmp_path):
         return list(read_run(tmp_path / "r.xml").outcomes)
 
     assert (outcomes("0"), outcomes("0", "0.4")) == (["pass"], ["skip", "pass"])
-    with pytest.raises(InputError, match=r"Change it to `it\.skip`"):
-        outcomes("0", "0")
+    assert outcomes("0", "0", "0.4") == ["skip", "skip", "pass"]
 
 
 def go_report(folder, *names):
@@ -195,3 +201,28 @@ def test_a_property_that_is_a_number_is_a_metric(tmp_path):
         report(tmp_path, f'<testcase name="t"><properties>{properties}</properties></testcase>')
     )
     assert run.details[0].recorded == {"ndcg": 0.5}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "initializationError",
+        "[build failed]",
+        " Test execution failure: could be caused by test hooks like 'afterAll'.",
+        "bot &quot;before all&quot; hook for &quot;greets&quot;",
+    ],
+)
+def test_a_failure_outside_the_tests_is_no_wrong_answer(tmp_path, name):
+    cases = f'<testcase name="t"/><testcase name="{name}"><failure message="x"/></testcase>'
+    run = read_run(report(tmp_path, cases))
+    assert (run.keys, "failed outside its tests" in run.end.problems[0]) == (["t"], True)
+
+
+def test_a_go_failure_keeps_its_own_words(tmp_path):
+    case = '<testcase name="TestA"><failure message="Failed">a_test.go:9: 429</failure></testcase>'
+    assert read_run(report(tmp_path, case)).details[0].message == "a_test.go:9: 429"
+
+
+def test_gradles_parameters_without_their_method_get_advice(tmp_path):
+    with pytest.raises(InputError, match="displayName"):
+        read_run(report(tmp_path, '<testcase classname="Bot" name="[1] hi"/>' * 2))

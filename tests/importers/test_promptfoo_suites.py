@@ -189,3 +189,10 @@ def test_an_id_field_never_merges_different_tests():
     assert read_run(path, id_field=["topic", "n"]).keys == ["tax/0", "tax/1"]
     with pytest.raises(InputError, match="different cases have the id 'tax'"):
         read_run(path, id_field="topic")
+
+
+@pytest.mark.parametrize("error", ["No output", "API error: 429"])
+def test_a_failure_that_no_assertion_gave_is_an_error(error):
+    rows = [result(0, False) | {"error": "wrong"}]
+    rows += [result(1, False) | {"failureReason": 0, "error": error}]
+    assert list(read_run(save("r.json", rows)).outcomes) == ["fail", "error"]
