@@ -1,9 +1,10 @@
-"""The labels by which another tool's results say what graded them."""
+"""The labels by which imported results say what graded them, and in which units."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
+from ..files.names import keyword
 from .records import Header
 
 # How a grade is derived, where that isn't the usual way: by pass@k, say, or turned round.
@@ -14,6 +15,11 @@ _GRADER_OF = "grader of "
 def grader_label(part: str) -> str:
     """The label that names the judge of one task, score or kind of assertion."""
     return _GRADER_OF + part
+
+
+def unit_label(column: str) -> str:
+    """The label that holds the unit in a table's cells, such as `ms`."""
+    return f"unit of {keyword(column)}"
 
 
 def label_value(names: Iterable[str]) -> str:
