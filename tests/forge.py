@@ -334,6 +334,9 @@ class GitLab(Forge):
         for needed in job.get("needs", ()):
             copy(artifacts / needed, clone)
         code, text = self.shell("\n".join(job["before_script"] + job["script"]), clone, variables)
+        for line in job.get("after_script", ()):
+            self.shell(line, clone, variables)
+        assert "token" not in (clone / ".git" / "config").read_text().replace(str(self.folder), "")
         for cache, path in kept.items():
             copy(clone / path, cache)
         for path in job.get("artifacts", {}).get("paths", ()):

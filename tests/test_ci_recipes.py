@@ -144,6 +144,52 @@ def test_a_gain_is_protected_and_a_branch_that_is_behind_it_still_merges(forge):
 
 
 @slow
+def test_a_gain_that_only_the_pool_shows_is_protected_and_a_fall_is_held(forge):
+    wrong = [name for category in "abcd" for name in ids(category, 5)]
+    start(forge, system(wrong), **dict.fromkeys("abcde", 10))
+    assert {name[0] for name in forge.ship("gain", system(["e-0"])).calls} == set("abcd")
+    propose(forge, "back", system([*wrong, "e-0"])).expect(1, "overall")
+
+
+@slow
+def test_an_acceptance_follows_a_renamed_category(forge):
+    policy = POLICY + "categories: {safety/*: {severity: critical}}"
+    start(forge, {"gate.yaml": policy}, old=20, **{"safety/b": 2})
+    rename = {"evals/cases.jsonl": replacing('"old"', '"safety/a"')}
+    job = forge.ship("drop", rename | system(ids("old", 14)), "accept:safety/a")
+    assert sorted(job.calls) == sorted(ids("old", 20))
+    propose(forge, "later", {"README": "Words."}).expect(0)
+
+
+@slow
+def test_cases_that_move_under_no_new_failures_get_its_repeats(forge):
+    start(forge, old=4, b=2)
+    rule = {"gate.yaml": POLICY + "categories: {new: {rule: no_new_failures}}"}
+    job = forge.ship("rename", rule | {"evals/cases.jsonl": replacing('"old"', '"new"')})
+    assert len(job.calls) == 4 * 5
+    job = forge.ship("move", {"evals/cases.jsonl": lambda text: text.replace('"b"', '"new"', 1)})
+    assert job.calls == ["b-0"] * 5
+    propose(forge, "break", system(["b-0"])).expect(1)
+
+
+@slow
+def test_a_known_failure_of_a_check_is_protected_once_it_is_fixed(forge):
+    evals = EVALS.replace("record(", "record(sure=score == 2, ")
+    policy = POLICY + "metrics: {sure: {rule: no_new_failures}}"
+    start(forge, {"evals/test_evals.py": evals, "gate.yaml": policy} | system(weak=["a-0"]), a=4)
+    assert forge.ship("fix", system()).calls == ["a-0"] * 5
+    propose(forge, "again", system(weak=["a-0"])).expect(1)
+
+
+@slow
+def test_a_reviewer_is_told_of_an_edited_baseline(forge):
+    start(forge, a=4)
+    edit = {"evalgate-baseline.jsonl": replacing('"pass"', '"fail"')}
+    propose(forge, "edit", edit).expect(0, "This change edits evalgate-baseline.jsonl")
+    assert "This change edits" not in propose(forge, "other", {"README": "Words."}).text
+
+
+@slow
 def test_a_branch_cut_before_the_refresh_gets_that_refresh(tmp_path, pytester, capsys):
     start(forge := GitLab(tmp_path, pytester, capsys), a=20)
     propose(forge, "drop", system(ids("a", 15)), "accept:a").expect(0)
@@ -167,7 +213,8 @@ def test_a_new_rule_gets_its_repeats_and_a_fixed_known_failure_is_protected(forg
 def test_a_metric_is_stored_and_accepted_without_touching_a_grade(forge):
     start(forge, a=20)
     named = POLICY + "metrics: {cost: {better: lower, margin: 20%}}"
-    propose(forge, "typo", {"gate.yaml": named.replace("cost", "cots")}).expect(4, "'cost'?")
+    job = propose(forge, "typo", {"gate.yaml": named.replace("cost", "cots")}).expect(4, "'cost'?")
+    assert not (job.folder / "gate.json").exists()
     forge.ship("name", {"gate.yaml": named} | system(["a-0"]))
     propose(forge, "dearer", system(["a-0"], cost=2)).expect(1)
     forge.ship("dearer", system(["a-0"], cost=2), "accept:a:cost")

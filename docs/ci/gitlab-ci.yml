@@ -49,4 +49,7 @@ refresh:
         get "jobs/artifacts/refs%2Fmerge-requests%2F$iid%2Fhead/raw/gate.json?job=gate" >"$merged/$iid.json"
       done
     - evalgate refresh "$merged" --renew "$EVALGATE_RENEW" --push "$CI_DEFAULT_BRANCH"
+  after_script:
+    # A runner may reuse this clone for a merge request, which must not find the token in it.
+    - git config --unset remote.origin.pushurl
   # cache: {key: evalgate-outputs, paths: [evalgate-outputs.jsonl.gz], unprotect: true}

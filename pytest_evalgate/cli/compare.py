@@ -5,7 +5,6 @@ import argparse
 from ..gate.scope import Scope
 from ..reports.formats import FORMATS, check_report_paths
 from ..reports.terminal import decision_lines
-from ..runner.target import policy_at
 from ..runner.verdict import publish_verdict
 from ..store.ledger import LEDGER_NAME, read_looks
 from . import console
@@ -47,6 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
     check_report_paths(arguments.report, inputs.files(sources))
     policy = inputs.policy
     if arguments.against is not None:
+        from ..runner.target import policy_at
+
         policy = policy_at(arguments.against, policy)
     baseline, *shards = inputs.one_each(sources)
     candidate = inputs.merged(shards)

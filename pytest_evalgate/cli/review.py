@@ -9,9 +9,10 @@ from ..files.writing import write_atomically
 from ..gate.decide import check_policy
 from ..gate.metrics import check_recorded
 from ..policy.model import Policy
-from ..reports.formats import FORMATS
+from ..reports.formats import FORMATS, remove_old_reports
 from ..reports.layout import paragraph
-from ..runner.target import ACCEPTING_ALL, copies_folder, policy_at
+from ..runner.stale_outputs import cut_off_saved_run
+from ..runner.target import ACCEPTING_ALL, changes_baseline, copies_folder, policy_at
 from ..runs.run import Run
 from ..runs.stored import read_stored
 from ..store.baseline import read_baseline
@@ -45,6 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.save:  # A refused run must not leave the last one's shard to be judged.
+        cut_off_saved_run(arguments.save, [], Path.cwd(), arguments.policy)
     own = Inputs(arguments).policy
     if own.baseline_path.exists():
         read_baseline(own.baseline_path)  # It decides nothing now, but will once it is merged.
@@ -60,6 +63,11 @@ def run(arguments: argparse.Namespace) -> int:
         code = USAGE_ERROR
     if code in (_BLOCKED, NOT_JUDGED) and not arguments.save:
         _say(f"On a pull request, the label {_ACCEPT}CATEGORY accepts an intended change.")
+    if code == 0 and not arguments.save and changes_baseline(arguments.target, own):
+        _say(
+            f"This change edits {own.baseline}. The edit wasn't judged, and applies once merged. "
+            "Leave it out unless it is meant: `evalgate refresh` keeps the baseline up to date."
+        )
     if code != USAGE_ERROR:
         return code
     if not may_mend:
@@ -91,7 +99,11 @@ def _review(
             [*common, "--evalgate", *(f"--evalgate-{o}" for o in options)]
         )
     if code == 0 and own.metrics:
-        _check_own_metrics(own, read_baseline(baseline), saved)
+        try:
+            _check_own_metrics(own, read_baseline(baseline), saved)
+        except InputError:
+            remove_old_reports(arguments.report)  # They say that the change passed.
+            raise
     return code
 
 

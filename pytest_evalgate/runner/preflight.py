@@ -1,6 +1,7 @@
 """What can be found wrong once the cases are collected, before any of them is paid for."""
 
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Collection, Iterable, Sequence
 
 from ..errors import InputError, listed, quoted
 from ..files.names import HOLDOUT, lookalikes
@@ -9,6 +10,7 @@ from ..runs.keys import concealed
 from ..runs.records import Header
 from ..runs.run import Run
 from ..store.graders import changed_graders
+from ..store.outputs import outputs_in_step
 from .job import Job
 from .messages import Case
 
@@ -51,18 +53,29 @@ def unaccepted_grader_changes(
     }
 
 
-def grader_problem(job: Job, categories: Iterable[str], causes: Iterable[str]) -> str:
-    outputs = job.own_policy.outputs_path
-    regrade = (
-        "Have the new grader grade the baseline's stored answers, with `pytest --evalgate-update "
-        f"--evalgate-new-only --evalgate-regrade {relative_path(outputs, job.options.here)}`, "
-        "and then gate again. "
-        if outputs and outputs.exists()
-        else "Store a new baseline with `pytest --evalgate-update`, from the system as it was "
-        "and with the new grader. "
-    )
+def grader_problem(job: Job, categories: Collection[str], causes: Iterable[str]) -> str:
     return (
         f"No eval was run, because the grader changed ({listed(causes)}), and the baseline's "
-        f"grades for {listed(categories)} can't be compared with new ones. {regrade}"
+        f"grades for {listed(categories)} can't be compared with new ones. "
+        f"{_way_to_compare(job, categories)}"
         "To ship without that comparison, name each with --evalgate-accept."
+    )
+
+
+def _way_to_compare(job: Job, categories: Collection[str]) -> str:
+    """Regrading is advised only if every one of the categories has answers to grade."""
+    path, target = job.policy.outputs_path, job.options.against
+    stored = outputs_in_step(path, job.baseline) if path and job.baseline else None
+    answered = {row.category for row in stored or () if row.detail and row.detail.answers}
+    if path and answered.issuperset(categories):
+        file = relative_path(path, job.options.here)
+        update = ["pytest", "--evalgate-update", "--evalgate-new-only", "--evalgate-regrade", file]
+        command = shlex.join(update if target is None else ["evalgate", "review", target])
+        again = ", and then gate again" * (target is None)
+        return f"Have the new grader grade the baseline's stored answers, with `{command}`{again}. "
+    if target is not None:  # No update of the checkout's own baseline could help.
+        return "The baseline has no stored answers for the new grader to grade. "
+    return (
+        "Store a new baseline with `pytest --evalgate-update`, from the system as it was and with "
+        "the new grader. "
     )

@@ -67,6 +67,12 @@ def policy_at(ref: str, own: Policy) -> Policy:
     )
 
 
+def changes_baseline(ref: str, own: Policy) -> bool:
+    """Whether the checkout has edited or deleted the baseline since it left `ref`."""
+    options = ("--name-only", "--diff-filter=MD", "--end-of-options", f"{ref}...HEAD")
+    return bool(git(own.folder, "diff", *options, "--", f":(literal){own.baseline}"))
+
+
 def copies_folder(policy: Policy) -> Path:
     log = Log.under(policy.folder)
     try:

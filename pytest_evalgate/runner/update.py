@@ -16,6 +16,7 @@ from ..gate.decide import decide
 from ..gate.decision import Result
 from ..gate.member import MOST_UNPAIRED
 from ..gate.metrics import check_measures, check_recorded
+from ..gate.scope import Scope
 from ..policy.model import Policy
 from ..runs.keys import concealed
 from ..runs.pairing import with_baseline_splits
@@ -24,6 +25,7 @@ from ..runs.run import Run
 from ..runs.stored import write_run
 from ..store.baseline import read_baseline
 from ..store.log import Log
+from ..store.origins import is_regrade_of
 from ..store.outputs import check_outputs_path, old_outputs, write_outputs
 from ..store.shards import problems_of
 from .update_merge import (
@@ -36,12 +38,16 @@ from .update_merge import (
     baseline_header,
     fresh_cases,
 )
-from .update_regraded import check_regraded_update
+from .update_regraded import leniency_problem
 from .update_scope import Collected, UpdateScope
 
 __all__ = ["UnfitRun", "Update", "update_baseline"]
 
 _RESUME = "rerun with --evalgate-resume to pay only for those"
+_NOTHING_REGRADED = (
+    "No case has a stored answer to grade: the file is older than the baseline or the cases, or "
+    "the evals don't use `evalgate.answer`. To answer afresh, run without --evalgate-regrade."
+)
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,12 @@ def update_baseline(
     policy: Policy,
     scope: UpdateScope,
     collected: Iterable[Collected] = (),
+    stored_answers: Run | None = None,
 ) -> Update:
-    """`collected` are the suite's cases, so that one which didn't run can follow its category."""
+    """`collected` are the suite's cases, so that one which didn't run can follow its category.
+
+    `stored_answers` are those that the run graded again, with their earlier grades.
+    """
     _check_fit(run, scope)
     check_outputs_path(policy)
     check_measures([run], policy)
@@ -80,7 +90,9 @@ def update_baseline(
         old = read_baseline(path) if path.exists() else None
         if run.end and not (run.end.unselected or run.end.uncollected):
             check_recorded([run, old] if old else [run], policy)
-        check_regraded_update(judged, old, policy, scope)
+        accepted = Scope(accept=scope.accept, option_prefix=scope.option_prefix)
+        if problem := leniency_problem(judged, old, stored_answers, policy, accepted):
+            raise UnfitRun(problem)
         if old is None:
             cases = fresh_cases(judged, policy)
             header = baseline_header(run.header, cases, run.header.category_graders)
@@ -140,14 +152,14 @@ def _check_fit(run: Run, scope: UpdateScope) -> None:
         )
     # With nothing new to answer, an update may still follow moves and prune.
     if not (run.answered.any() or (scope.new_only and run.end and run.end.unselected)):
-        raise UnfitRun(NO_ANSWER)
+        raise UnfitRun(_NOTHING_REGRADED if run.header.regraded and len(run) else NO_ANSWER)
 
 
 def _regressions(
     old: Run, run: Run, policy: Policy, cases: dict[str, StoredCase]
 ) -> tuple[Result, ...]:
     """The drops that the baseline takes in. Other grades for the same answers are no drop."""
-    if run.header.regraded or not old.split(holdout=False).answered.any():
+    if is_regrade_of(run.header, old.header) or not old.split(holdout=False).answered.any():
         return ()
     taken = {key for key, case in cases.items() if case.origin.run_id == run.header.run_id}
     run = run.take(np.array([concealed(key) in taken for key in run.keys]))

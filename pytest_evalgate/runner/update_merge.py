@@ -13,9 +13,9 @@ from ..runs.aliases import Alias, aliases_of, with_current_identities
 from ..runs.keys import concealed
 from ..runs.records import FORMAT_VERSION, Header, Origin, Sample
 from ..runs.run import Run
-from ..store.origins import is_regrade_of, origin_finder, own_origin, with_origins
+from ..store.origins import origin_finder, own_origin, with_origins
 from ..store.provenance import GRADER_LABEL
-from .update_scope import Collected, GraderChanges, UpdateScope, is_edited, left_out_message
+from .update_scope import Collected, Outdated, UpdateScope, left_out_message
 
 NO_ANSWER = "No eval gave an answer. Check that the evals are collected, not skipped."
 
@@ -116,9 +116,7 @@ class Merge:
         self._held = held_cases(old, outputs, aliases_of(run))
         self._fresh = fresh_cases(run, policy)
         self._places = _places(run, collected)
-        self._graders = GraderChanges(old.header, run.header)
-        # Grading the baseline's own answers again changes their grades, and nothing else.
-        self._regrades = is_regrade_of(run.header, old.header)
+        self._outdated = Outdated(old.header, run.header, policy, scope)
         self._category_graders: dict[str, dict[str, str]] = {}
         self.changes = Changes()
         self.cases: dict[str, StoredCase] = {}
@@ -135,16 +133,12 @@ class Merge:
         held = self._held.get(key)
         if held is None or not self._scope.new_only:
             return True
-        was, now = held.first.category, fresh.first.category
-        return (
-            is_edited(held.first, fresh.first.fingerprint)
-            or self._scope.renews_case(held.first, now)
-            or bool((self._regrades or was != now) and self._graders.of(was, now))
-        )
+        now = fresh.first
+        return self._outdated.case(held.first, len(held.rows), now.fingerprint, now.category)
 
     def _take(self, key: str, case: StoredCase) -> None:
         held, now = self._held.get(key), case.first.category
-        if held and self._regrades:
+        if held and self._outdated.regrades:
             rows = [changed(row, category=held.first.category) for row in case.rows]
             case = StoredCase(rows, held.origin)
         self._store(case, self._run.header, now)
@@ -174,7 +168,7 @@ class Merge:
         causes: set[str] = set()
         for key in sorted(self._held.keys() - self.cases.keys()):
             held = self._held[key]
-            void = self._graders.void(held.first.category, self._category_now(held), answered)
+            void = self._outdated.void(held.first.category, self._category_now(held), answered)
             if key in gone and (void or self._scope.prune):
                 changes.pruned += 1
             elif void:
@@ -193,9 +187,9 @@ class Merge:
 
     def _keep(self, held: StoredCase) -> None:
         was, now = held.first.category, self._category_now(held)
-        old_grader = bool(self._graders.of(was, now))
+        old_grader = bool(self._outdated.graders(was, now))
         rows = held.rows if old_grader else self._with_fresh_metrics(held)
-        if not self._regrades and (place := self._places.get(held.first.case)):
+        if not self._outdated.regrades and (place := self._places.get(held.first.case)):
             rows = [changed(row, **place._asdict()) for row in rows]
             self.changes.moved += was != now
         if self._scope.prune:
@@ -215,7 +209,7 @@ class Merge:
             for row in fresh.rows
             for name in row.measures
             if keyword(name) not in stored
-            or self._scope.renews_metric(held.first, fresh.first.category, name)
+            or self._outdated.metric(held.first.category, fresh.first.category, name)
         }
         self.changes.metrics |= names
         values = [{n: v for n, v in row.measures.items() if n in names} for row in fresh.rows]

@@ -12,8 +12,9 @@ from pathlib import Path
 from ..errors import InputError, listed
 from ..gate.comparable import with_errors_judged
 from ..gate.decide import decide
+from ..gate.metrics import are_checks
 from ..gate.scope import OVERALL, Scope
-from ..policy.model import Policy
+from ..policy.model import Kind, Metric, Override, Policy
 from ..runs.aliases import Alias, aliases_of, with_current_identities
 from ..runs.pairing import match_keys
 from ..runs.records import Header
@@ -22,8 +23,6 @@ from ..runs.stored import read_stored
 from ..store.graders import changed_graders
 from ..store.log import Log
 from ..store.origins import is_regrade_of
-from .update_merge import UnfitRun
-from .update_scope import UpdateScope
 
 # It judges every category, and waives the demands that a gate makes of a baseline and a policy.
 _EVERYTHING = Scope(only=("*",), accept=("*",))
@@ -51,14 +50,15 @@ def regrading_problems(
     return tuple(filter(None, problems))
 
 
-def check_regraded_update(
-    run: Run, baseline: Run | None, policy: Policy, update: UpdateScope
-) -> None:
-    if run.header.regraded and (original := _original(run.header, baseline, policy)):
-        original = with_current_identities(original, aliases_of(run))
-        scope = Scope(accept=update.accept, option_prefix=update.option_prefix)
-        if problem := _raised(original, run, policy, scope):
-            raise UnfitRun(problem)
+def leniency_problem(
+    run: Run, baseline: Run | None, source: Run | None, policy: Policy, scope: Scope
+) -> str:
+    """Why a run that was graded again can't be stored. `source` gave it its answers, if known."""
+    if not run.header.regraded:
+        return ""
+    if not (original := _original(run.header, baseline, policy) or source):
+        return ""
+    return _raised(with_current_identities(original, aliases_of(run)), run, policy, scope)
 
 
 def _original(regraded: Header, baseline: Run | None, policy: Policy) -> Run | None:
@@ -85,26 +85,44 @@ def _raised(original: Run, regraded: Run, policy: Policy, scope: Scope) -> str:
     if not len(after):
         return ""
     # With the runs' roles exchanged, the gate's test for a drop is a test for a rise.
-    decision = decide(after, before, replace(policy, correction="bonferroni"), _EVERYTHING)
-    names = [
-        result.name
-        for result in (*decision.categories, *decision.metrics)
-        if result.p_adjusted <= policy.alpha and not scope.accepts(result.name, result.category)
-    ]
-    total = decision.total
-    # Too few failures for significance must not let a grader through that fails nothing.
-    fails_nothing = total.baseline_rate == 1 and total.broken > 0
-    if (
-        not names
-        and (total.p_value <= policy.alpha or fails_nothing)
-        and not scope.accepts(OVERALL)
-    ):
-        names = [result.name for result in decision.categories if result.broken]
+    decision = decide(after, before, _plain(policy, scope, before, after), _EVERYTHING)
+    results = (*decision.categories, *decision.metrics)
+    names = [result.name for result in results if result.p_adjusted <= policy.alpha]
+    if not (names or scope.accepts(OVERALL)):
+        checks = [r for r in results if r.measure.kind == "check" and r.paired and not r.is_pool]
+        # Too few failures for significance must not let a grader through that fails nothing.
+        can_fail = {r.metric for r in checks if r.baseline_rate != r.measure.passing}
+        if decision.total.p_value <= policy.alpha:
+            can_fail.discard("")
+        names = [r.name for r in checks if r.broken and r.metric not in can_fail]
     if not names:
         return ""
     return (
         f"The new grader gives the baseline's own answers better grades in {listed(names)}, so it "
         f"could hide a regression. If that is intended, add {scope.option_prefix}accept for each."
+    )
+
+
+def _plain(policy: Policy, scope: Scope, before: Run, after: Run) -> Policy:
+    """One test for each grade that isn't accepted, and nothing that the new grades could refuse.
+
+    A score that is now 1 everywhere would otherwise be taken for a check.
+    """
+
+    def plain(metric: Metric) -> Metric:
+        is_check = all(are_checks(run.column(metric.name)) for run in (before, after))
+        kind: Kind = "check" if is_check and metric.kind != "score" else "score"
+        return Metric(metric.name, policy.defaults.margin, metric.better, kind)
+
+    entries = []
+    for name in after.categories.used():
+        settings = policy.settings(name)
+        metrics = [m for m in settings.metrics if not scope.accepts(f"{name}:{m.name}")]
+        changes = {"pass_fail": settings.pass_fail, "metrics": tuple(map(plain, metrics))}
+        entries.append(Override(name, changes))
+    pooled = not scope.accepts(OVERALL)
+    return Policy(
+        alpha=policy.alpha, correction="bonferroni", categories=tuple(entries), pooled=pooled
     )
 
 

@@ -17,7 +17,7 @@ from ..gate.status import Status
 from ..policy.model import Policy, RuleName, Settings, Severity
 from ..runs.keys import concealed
 from ..runs.run import Run
-from .update_scope import unknown_names
+from .update_scope import repeats_for_retests, unknown_names
 
 
 class _Row(msgspec.Struct):
@@ -35,11 +35,17 @@ class _Row(msgspec.Struct):
     fixed_cases: list[str] = []
 
 
+class _Rename(msgspec.Struct):
+    baseline_category: str
+    category: str
+
+
 class _Report(msgspec.Struct):
     categories: list[_Row]
     overall: _Row
     metrics: list[_Row] = []
     new_metrics: list[str] = []
+    renamed: list[_Rename] = []
 
 
 def renewals(report_paths: Iterable[Path], baseline: Run, policy: Policy) -> list[str]:
@@ -61,18 +67,38 @@ def _read_report(path: Path) -> _Report:
 
 
 def _from_report(report: _Report, baseline: Run, policy: Policy) -> Iterator[str]:
-    cases = baseline.cases
-    known_failures = {cases.keys[case] for case in np.flatnonzero(cases.answers.passes == 0)}
     yield from report.new_metrics
     rows = (*report.categories, report.overall, *report.metrics)
     for row in rows:
         if (row.category or row.name) == OVERALL:
-            # A pool that improved may hide a category that fell, so only an acceptance counts.
-            yield from (part.name for part in rows if row.accepted and _pools(row, part, policy))
-        elif row.accepted or _is_gain(row):
-            yield row.name
-        elif _retests(row.rule):
-            yield from known_failures.intersection(map(concealed, row.fixed_cases))
+            renewed = _parts_to_renew(row, [part for part in rows if _pools(row, part, policy)])
+        else:
+            renewed = [row] if row.accepted or _is_gain(row) else []
+            if not renewed and rule_of(Settings(rule=row.rule)).retests:
+                yield from _known_failures(row, baseline)
+        for part in renewed:
+            yield part.name
+            # The baseline still has a renamed category under its old name.
+            category = part.category or part.name
+            for rename in report.renamed:
+                if rename.category == category:
+                    yield rename.baseline_category + part.name.removeprefix(category)
+
+
+def _parts_to_renew(pool: _Row, parts: list[_Row]) -> list[_Row]:
+    """A gain that only the pool shows is kept by the parts that rose. Those that fell are held."""
+    if pool.accepted:
+        return parts
+    if not _is_gain(pool) or any(map(_is_gain, parts)):
+        return []
+    return [part for part in parts if (part.change or 0) * (pool.change or 0) > 0]
+
+
+def _known_failures(row: _Row, baseline: Run) -> set[str]:
+    """The fixed cases whose samples all agree in the baseline, and so all failed."""
+    values = baseline.values(row.metric)
+    steady = np.flatnonzero((values.sums == 0) | (values.sums == values.counts))
+    return {baseline.cases.keys[case] for case in steady} & set(map(concealed, row.fixed_cases))
 
 
 def _is_gain(row: _Row) -> bool:
@@ -93,15 +119,9 @@ def _pools(pool: _Row, part: _Row, policy: Policy) -> bool:
     return Settings(severity=part.severity).blocking and not only_warns
 
 
-def _retests(rule: RuleName | None) -> bool:
-    return rule is not None and rule_of(Settings(rule=rule)).retests
-
-
 def _short_of_repeats(baseline: Run, policy: Policy) -> Iterator[str]:
     """The categories that have just been given a rule that their baseline is too thin for."""
     cases = baseline.cases
     for name, members in cases.categories.groups().items():
-        settings = policy.settings(name)
-        retested = any(map(_retests, (settings.rule, *(m.rule for m in settings.metrics))))
-        if retested and cases.sizes[members].max() < (settings.baseline_repeats or 1):
+        if cases.sizes[members].max() < repeats_for_retests(policy.settings(name)):
             yield name

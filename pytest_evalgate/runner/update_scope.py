@@ -1,18 +1,21 @@
 """Which cases an update answers, and which of the baseline's grades a new grader voids."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Protocol
 
 import numpy as np
 
 from ..errors import InputError, listed, quoted, suggestion
-from ..policy.model import Policy, matches
+from ..gate.rules import rule_of
+from ..policy.model import Policy, Settings, matches
 from ..runs.keys import concealed
 from ..runs.records import Header, Sample
 from ..runs.run import Run
 from ..store.graders import changed_graders
+from ..store.origins import is_regrade_of
 
 
 class Collected(Protocol):
@@ -39,40 +42,54 @@ class UpdateScope:
     accept: tuple[str, ...] = ()  # the categories whose grades a new grader may raise
     option_prefix: str = "--"  # how the caller spells these options, for advice
 
-    @cached_property
-    def _keys(self) -> set[str]:
-        return set(map(concealed, self.renew))
 
-    @cached_property
-    def _matched(self) -> dict[str, bool]:
-        return {}
+class Outdated:
+    """What a run makes out of date in a baseline. It is asked before the run, and again after it.
 
-    def _names(self, name: str) -> bool:
-        if name not in self._matched:
-            self._matched[name] = any(matches(pattern, name) for pattern in self.renew)
-        return self._matched[name]
+    A case that has moved is known by both of its categories: `was` in the baseline, and `now`.
+    """
 
-    def renews_case(self, held: Sample, category: str) -> bool:
-        """A case that has moved to `category` is known by both of its categories."""
-        return held.case in self._keys or self._names(held.category) or self._names(category)
+    def __init__(self, baseline: Header, run: Header, policy: Policy, scope: UpdateScope) -> None:
+        # Grading the baseline's own answers again changes their grades, and nothing else.
+        self.regrades = is_regrade_of(run, baseline)
+        self.graders = cache(
+            lambda was, now: changed_graders(baseline, run, [(was, now)]).get(was, ())
+        )
+        self._policy, self._is_update = policy, run.purpose == "update"
+        self._renewed_keys = set(map(concealed, scope.renew))
+        self._is_renewed = cache(lambda name: any(matches(given, name) for given in scope.renew))
 
-    def renews_metric(self, held: Sample, category: str, metric: str) -> bool:
-        return any(self._names(f"{name}:{metric}") for name in (held.category, category))
+    def case(self, held: Sample, samples: int, fingerprint: str, now: str) -> bool:
+        """Whether even a new-only update replaces a case, of which `samples` are held."""
+        was = held.category
+        if held.case in self._renewed_keys or self._is_renewed(was) or self._is_renewed(now):
+            return True
+        if self.regrades:
+            return bool(self.graders(was, now))
+        if held.fingerprint and fingerprint and held.fingerprint != fingerprint:
+            return True
+        if was == now:
+            return False
+        too_few = self._is_update and samples < repeats_for_retests(self._policy.settings(now))
+        return too_few or bool(self.graders(was, now))
 
-
-class GraderChanges:
-    """How a run's graders differ from a baseline's."""
-
-    def __init__(self, baseline: Header, run: Header) -> None:
-        self.of = cache(lambda was, now: changed_graders(baseline, run, [(was, now)]).get(was, ()))
-        self.shared = self.of("", "")  # No category has this name, so it has no grader of its own.
+    def metric(self, was: str, now: str, metric: str) -> bool:
+        return any(self._is_renewed(f"{category}:{metric}") for category in (was, now))
 
     def void(self, was: str, now: str, answered_categories: Collection[str]) -> tuple[str, ...]:
-        """The changes that an old grade can't be kept through.
+        """The changes of grader that an old grade can't be kept through.
 
         A category that the run leaves alone can keep its own old grader, along with its grades.
         """
-        return self.of(was, now) if self.shared or was != now or now in answered_categories else ()
+        shared = self.graders("", "")  # No category has this name, so it has no grader of its own.
+        return self.graders(was, now) if shared or was != now or now in answered_categories else ()
+
+
+def repeats_for_retests(settings: Settings) -> int:
+    """The samples of each case that a category's rule needs in the baseline, or 0."""
+    rules = {settings.rule, *(metric.rule for metric in settings.metrics if metric.rule)}
+    retests = any(rule_of(Settings(rule=rule)).retests for rule in rules)
+    return (settings.baseline_repeats or settings.repeats) if retests else 0
 
 
 def left_out_message(changes: Iterable[str], cases: int) -> str:
@@ -81,10 +98,6 @@ def left_out_message(changes: Iterable[str], cases: int) -> str:
         "old one's grades. Update every case that it grades, or grade the stored answers again "
         "with --evalgate-regrade."
     )
-
-
-def is_edited(held: Sample, fingerprint: str) -> bool:
-    return bool(held.fingerprint and fingerprint and held.fingerprint != fingerprint)
 
 
 def cases_to_answer(
@@ -99,20 +112,18 @@ def cases_to_answer(
     if baseline is None:
         return {case.key for case in selected}
     held = {row.case: row for row in baseline}
-    graders = GraderChanges(baseline.header, header)
+    samples = Counter(baseline.keys)
+    outdated = Outdated(baseline.header, header, policy, scope)
     new_metrics = _new_metrics(baseline, policy)
 
     def is_wanted(case: Collected) -> bool:
-        old = held.get(concealed(case.key))
-        if header.regraded:
-            return bool(old and graders.of(old.category, case.category))
-        if old is None or is_edited(old, case.fingerprint) or scope.renews_case(old, case.category):
+        if (old := held.get(concealed(case.key))) is None:
+            return not outdated.regrades
+        if outdated.case(old, samples[old.case], case.fingerprint, case.category):
             return True
-        if old.category != case.category and graders.of(old.category, case.category):
-            return True
-        return any(
+        return not outdated.regrades and any(
             metric.name in new_metrics(case.category)
-            or scope.renews_metric(old, case.category, metric.name)
+            or outdated.metric(old.category, case.category, metric.name)
             for metric in policy.settings(case.category).metrics
         )
 
@@ -123,7 +134,7 @@ def cases_to_answer(
         changes
         for case in collected
         if case.key not in wanted and (old := held.get(concealed(case.key)))
-        if (changes := graders.void(old.category, case.category, categories))
+        if (changes := outdated.void(old.category, case.category, categories))
     ]
     if left_out:
         raise InputError(left_out_message((c for found in left_out for c in found), len(left_out)))

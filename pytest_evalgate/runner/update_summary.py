@@ -40,6 +40,11 @@ def _opening(update: Update, name: str) -> str:
 
 def _warnings(update: Update, prune_option: str) -> Iterator[str]:
     changes = update.changes
+    if update.source.regraded and update.scope.new_only and not changes.replaced + changes.added:
+        yield (
+            "No grade was replaced: --evalgate-new-only grades again only where one of the "
+            "`grader_files` changed. Leave it out to grade every stored answer."
+        )
     if update.dropped_categories:
         yield f"No gate will judge these any more: {listed(update.dropped_categories)}."
     if changes.pruning_held_by:

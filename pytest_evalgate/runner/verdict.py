@@ -17,8 +17,6 @@ from ..runs.run import Run
 from ..store.ledger import LEDGER_NAME, record_look
 from ..store.log import Log
 from ..store.outputs import old_outputs
-from .regrading import refuse_own_answers
-from .update_regraded import regrading_problems
 
 
 class Verdict(NamedTuple):
@@ -43,17 +41,20 @@ def publish_verdict(
     `grader_changes` are those that kept a run from starting, which its samples can't show.
     A ledger or report that can't be written becomes a problem of the run, which then can't pass.
     """
-    refuse_own_answers(baseline.header, candidate.header)
+    problems: tuple[str, ...] = ()
+    if baseline.header.regraded or candidate.header.regraded:  # Most runs need neither import.
+        from .regrading import refuse_own_answers
+        from .update_regraded import regrading_problems
+
+        refuse_own_answers(baseline.header, candidate.header)
+        problems = regrading_problems(baseline, policy, scope, aliases_of(candidate))
     outputs = old_outputs(policy, baseline, log)
     decision = decide(baseline, candidate, policy, scope, full_baseline=outputs)
-    problems = decision.problems + regrading_problems(
-        baseline, policy, scope, aliases_of(candidate)
-    )
     decision = replace(
         decision,
         failed_tests=failed_tests,
         grader_changes=grader_changes or decision.grader_changes,
-        problems=tuple(dict.fromkeys(problems)),
+        problems=tuple(dict.fromkeys(decision.problems + problems)),
     )
     try:
         decision = _with_holdout_use_recorded(decision, baseline)

@@ -136,3 +136,41 @@ def test_too_few_failures_for_a_test_still_stop_a_grader_that_fails_nothing(judg
     judged.write("gate.yaml", "outputs: outputs.jsonl\ncategories: {a: {grader_files: [a.txt]}}")
     judged.write("a.txt", str(mark))
     judged.update(REGRADE).expect(code)
+
+
+def with_metric(judged, expression, metric):
+    """The mark now decides a metric, and every test passes."""
+    body = JUDGED.replace('return case["score"] >=', "mark =")
+    judged.write("test_evals.py", f"{body}    evalgate.record(good={expression})\n")
+    policy = (judged.path / "gate.yaml").read_text()
+    judged.write("gate.yaml", f"{policy}\nmetrics: {{good: {metric}}}")
+    judged.with_baseline()
+
+
+def test_a_grader_that_gives_every_answer_the_top_score_needs_an_acceptance(judged):
+    with_metric(judged, "min(1, case['score'] / mark)", "{margin: 0.1}")
+    judged.write("a.txt", "1")
+    judged.update(REGRADE).expect(2, "better grades in a:good,")
+    judged.update(REGRADE, "--evalgate-accept=a:good").expect(0)
+
+
+@pytest.mark.parametrize(("sign", "better"), [(">=", "higher"), ("<", "lower")])
+def test_a_grader_of_a_check_that_fails_nothing_needs_an_acceptance(judged, sign, better):
+    with_metric(judged, f"(case['id'] != 'a0') + 1 {sign} mark", f"{{better: {better}}}")
+    judged.write("a.txt", "1")
+    judged.update(REGRADE).expect(2, "better grades in a:good,")
+
+
+def test_regrading_is_advised_only_where_there_are_answers_to_grade(judged):
+    stale = (judged.path / "outputs.jsonl").read_text()
+    judged.update("--evalgate-only=a").expect(0)
+    judged.write("outputs.jsonl", stale)
+    judged.write("b.txt", "3")
+    judged.gate().expect(2, "--evalgate-regrade outputs.jsonl")
+    judged.write("a.txt", "3")
+    assert "regrade" not in judged.gate().expect(2, "Store a new baseline").text
+    judged.update(REGRADE, "--evalgate-only=a").expect(2, "No case has a stored answer")
+
+
+def test_new_only_says_when_no_grader_changed(judged):
+    judged.update("--evalgate-new-only", REGRADE).expect(0, "No grade was replaced")

@@ -93,6 +93,26 @@ def test_another_runs_answers_can_be_gated_with_all_their_repeats(suite):
     assert report["candidate"]["labels"] == {"model": "new"}
 
 
+def test_another_runs_answers_can_fill_in_new_cases(suite):
+    suite.write("judge.txt", "right")
+    suite.with_baseline().suite(a=13, b=12)
+    suite.write("test_evals.py", EVALS)
+    suite.script(fail=ids("b", 12))
+    suite.run("--evalgate-save=run.jsonl").expect(0)
+    suite.script()
+    suite.update("--evalgate-regrade=run.jsonl", "--evalgate-new-only").expect(
+        0, "0 changed, 1 added"
+    )
+    assert suite.calls == []
+
+
+def test_another_runs_answers_that_are_worse_are_stored_with_a_warning(suite):
+    suite.write("judge.txt", "right")
+    suite.with_baseline().script(fail=ids("b", 12))
+    suite.run("--evalgate-save=run.jsonl").expect(0)
+    suite.update("--evalgate-regrade=run.jsonl").expect(0, "accepts a regression")
+
+
 def test_a_regraded_run_is_never_resumed_as_one_that_called_the_system(suite):
     suite.run(f"--evalgate-regrade={OUTPUTS}", "--evalgate-save=run.jsonl").expect(0)
     suite.gate("--evalgate-resume").expect(0)
