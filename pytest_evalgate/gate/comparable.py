@@ -11,7 +11,7 @@ from ..runs.pairing import Pairing, match_keys, pair, with_baseline_splits
 from ..runs.records import Detail, Outcome
 from ..runs.run import Run
 from ..store.graders import changed_graders
-from .metrics import check_measures
+from .metrics import check_measures, has_other_numbers
 
 
 def pair_runs(baseline: Run, candidate: Run, policy: Policy, *, holdout: bool = False) -> Pairing:
@@ -23,7 +23,9 @@ def pair_runs(baseline: Run, candidate: Run, policy: Policy, *, holdout: bool = 
     )
     before, renamed = _with_new_names(before, after, policy)
     pairing = pair(before, after, lambda category: policy.settings(category).repeats)
-    return replace(pairing, renamed=renamed)
+    # The whole baseline decides, so that a metric is of one kind in the holdout and outside it.
+    scores = frozenset(m for m in policy.metrics if has_other_numbers(m, baseline, candidate))
+    return replace(pairing, renamed=renamed, scores=scores)
 
 
 def incomparable_categories(pairing: Pairing) -> dict[str, tuple[str, ...]]:

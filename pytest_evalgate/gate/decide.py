@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..errors import quoted
 from ..policy.model import Policy
 from ..runs.aliases import aliases_of, with_current_identities
 from ..runs.records import Header
@@ -19,7 +20,7 @@ from .judging import judge, judge_total
 from .metrics import check_recorded
 from .scope import Scope
 from .status import Status
-from .stopped import stopped_results
+from .stopped import stopped_results, unrun_new_categories
 
 NOTHING_GATED = "The baseline holds nothing that the policy gates. Update the baseline."
 NO_ANSWERS = "No eval gave an answer, so nothing was judged."
@@ -88,6 +89,15 @@ def decide(
         ),
         renamed=pairing.renamed,
     )
+    if judged.stopped_early and not (decision.blocked or decision.problems):
+        # A category without a result has no other way to say that it was cut short.
+        problems = tuple(
+            f"The run stopped early, before the new cases of {quoted(name)} had all run. "
+            "Run it again."
+            for name in unrun_new_categories(pairing)
+            if name in family.judged and name not in gated and not scope.accepts(name)
+        )
+        decision = replace(decision, problems=problems)
     # Only a run that reached every category can show that nothing records a metric.
     if not (problems or scope.only or scope.holdout or (judged.stopped_early and decision.blocked)):
         check_recorded((baseline, candidate), policy)

@@ -34,6 +34,13 @@ def unpaired_rows(pairing: Pairing, member: Member[Any]) -> Ints:
     return _rows(pairing, unpaired_cases(pairing, member.category, member.cases))
 
 
+def category_rows(pairing: Pairing, category: str) -> Ints:
+    """The rows that are judged in a category, paired or not."""
+    cases = pairing.groups.get(category, NO_CASES)
+    unpaired = _rows(pairing, unpaired_cases(pairing, category, cases))
+    return np.append(paired_rows(pairing, cases), unpaired)
+
+
 def draws_of(pairing: Pairing, member: Member, turns: Ints) -> tuple[Ints, Draws]:
     """The member's paired rows in the order of each row's turn, and the same as draws."""
     rows, paired = paired_rows(pairing, member.cases), member.paired

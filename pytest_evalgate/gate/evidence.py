@@ -66,7 +66,8 @@ class _Evidence:
         new = self._pairing.new.get(result.category, NO_CASES)
         result = replace(result, new=len(new), gaps=self._unrecorded(member))
         if self._first[result.category] == result.measure:
-            judged_new = new if result.rule.covers_new_cases or result.crashed else NO_CASES
+            asks_all = result.rule.covers_new_cases or result.crashed or member.lacks_level
+            judged_new = new if asks_all else NO_CASES
             gaps = unpaired.gaps(self._pairing, member.cases, judged_new, anonymous=self._holdout)
             numbers = self._numbers.changes(member.cases, self._decision.policy.confidence)
             result = replace(result, gaps=gaps + result.gaps, numbers=numbers)

@@ -15,7 +15,7 @@ from .comparable import incomparable_categories
 from .judging import uncorrected
 from .measured import Measured, crashed_new_cases
 from .member import NO_CASES, Member
-from .metrics import PASS_FAIL, Measure, without_grade
+from .metrics import PASS_FAIL, Measure, check_limits, without_grade
 from .scope import OVERALL, Scope
 
 TOTAL = "total"
@@ -54,6 +54,8 @@ class Family:
         gated = {member.category for member in (*categories, *metrics)}
         if any(policy.settings(name).pass_fail for name in pairing.groups.keys() - gated):
             raise without_grade(pairing.baseline)
+        if not scope.holdout:  # which may hold only some of the categories that an entry matches
+            check_limits(policy, list(pairing.groups), [member.category for member in categories])
         pools = _Pools(policy, scope, judged, incomparable, measured)
         by_metric = defaultdict(list)
         for member in metrics:
@@ -152,7 +154,7 @@ class _Pools:
         self, name: str, settings: Settings, measure: Measure, parts: Sequence[Member[Any]]
     ) -> Member[Any]:
         cases = np.concatenate([NO_CASES, *(part.cases for part in parts)])
-        paired = self.measured[measure.name].paired(measure, cases)
+        paired = self.measured[measure.name].paired(measure, cases, settings.margin)
         return Member(name, settings, paired, name.partition(":")[0], measure, cases, is_pool=True)
 
     def _judged(self, parts: Sequence[Member[Any]]) -> list[Member[Any]]:

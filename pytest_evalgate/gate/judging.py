@@ -157,6 +157,8 @@ def _shortfall(seen: Finding[Any], worst: Finding[Any]) -> Shortfall | None:
         return "new cases crashed"
     if member.breaks and member.breaks.open and not member.breaks.confirmed:
         return "open failures"
+    if member.lacks_level and member.missing:
+        return "missing"
     hidden = (worst.shown and not seen.shown) or (worst.blocks and not seen.blocks)
     has_gaps = member.missing or (member.level and member.level.seen != member.level.at_worst)
     return "missing" if hidden and has_gaps and not member.tolerates_missing else None

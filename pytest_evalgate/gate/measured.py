@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +18,6 @@ from .member import NO_CASES, Level, Member
 from .metrics import (
     PASS_FAIL,
     Measure,
-    are_checks,
     measure_of,
     metric_settings,
     refuse_other_numbers,
@@ -58,13 +58,7 @@ class Measured:
         paired = self._pairing.paired
         return paired.missing + paired.candidate.counts - self.aligned.counts
 
-    @cached_property
-    def _has_only_checks(self) -> bool:
-        """A metric that the baseline lacks can only be told by the candidate's values."""
-        known = self.baseline if len(self.baseline.samples) else self.candidate
-        return are_checks(known.samples)
-
-    def paired(self, measure: Measure, cases: Ints) -> Any:
+    def paired(self, measure: Measure, cases: Ints, margin: Fraction | float = 0) -> Any:
         """A `Paired` for a check and a `PairedScores` for a score, with higher values better."""
         if measure not in self._sides:
             sides, rest = (
@@ -77,7 +71,8 @@ class Measured:
             else:
                 first, second = (s.negated() if measure.lower_is_better else s for s in sides)
                 self._sides[measure] = PairedScores(first, second, *rest)
-        return self._sides[measure].take(cases)
+        paired = self._sides[measure].take(cases)
+        return replace(paired, margin=float(margin)) if measure.kind == "score" else paired
 
     def pass_fail_member(self, category: str, *, judged: bool) -> Member | None:
         """None for a new category in which nothing can be judged."""
@@ -93,14 +88,15 @@ class Measured:
         own = pairing.candidate_groups.get(category, NO_CASES)
         if not (len(cases) or self.candidate.counts[own].any()):
             return None
-        measure = measure_of(metric, (pairing.baseline, pairing.candidate), self._has_only_checks)
+        measure = measure_of(metric, pairing)
         settings = metric_settings(policy, category, metric, measure, self.baseline.take(cases))
         if measure.kind == "check" and len(cases):
             for run, values in (
-                (pairing.baseline, self.baseline),
-                (pairing.candidate, self.aligned),
+                (pairing.baseline, self.baseline.take(cases)),
+                (pairing.candidate, self.aligned.take(cases)),
+                (pairing.candidate, self.candidate.take(own)),
             ):
-                refuse_other_numbers(policy, metric, values.take(cases).in_order, run.source)
+                refuse_other_numbers(policy, metric, values.in_order, run.source)
         member = self._member(
             f"{category}:{metric.name}", category, settings, measure, cases, judged
         )
@@ -122,14 +118,14 @@ class Measured:
         judged: bool,
     ) -> Member[Any]:
         held = cases if judged else NO_CASES
-        paired = self.paired(measure, held)
+        paired = self.paired(measure, held, settings.margin)
         member = Member(name, settings, paired, category, measure, held, in_family=len(cases) > 0)
         if not (judged and _has_requirement(settings)):
             return member
         others = unpaired_cases(self._pairing, category, cases)
         if settings.has_limit:
             member = replace(member, level=self._level(measure, cases, others))
-        if member.rule.covers_new_cases:
+        if member.rule.covers_new_cases or member.lacks_level:
             edited = self._pairing.match[cases[self._pairing.edited[cases]]]
             member = replace(
                 member,

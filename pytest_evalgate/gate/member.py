@@ -81,6 +81,11 @@ class Member(Generic[Pairs]):
         answers = self.paired.candidate
         return int((answers.counts - answers.passes).sum()) + self.unpaired_wrong
 
+    @property
+    def lacks_level(self) -> bool:
+        """Whether it has a floor or a ceiling, and no answer to hold against it."""
+        return self.settings.has_limit and self.level is None
+
     def crossed_limit(self) -> Cause | None:
         floor, ceiling = self.settings.floor, self.settings.ceiling
         if self.level and floor is not None and exceeds(floor, self.level.seen):

@@ -1,6 +1,6 @@
 """What each metric is, given the policy and the baseline: a check or a score, and its settings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
@@ -10,10 +10,12 @@ import numpy as np
 from ..errors import InputError, quoted, suggestion
 from ..files.names import keyword
 from ..policy.model import Kind, Metric, Percentage, Policy, Settings
+from ..runs.pairing import Pairing
 from ..runs.run import GRADE, Run
 from ..stats.arrays import Floats
 from ..stats.values import Values
 from .rules import rule_of
+from .units import check_units
 
 
 class Measure(NamedTuple):
@@ -38,11 +40,18 @@ class Measure(NamedTuple):
 PASS_FAIL = Measure()
 
 
-def measure_of(metric: Metric, runs: Sequence[Run], has_only_checks: bool) -> Measure:
-    """`has_only_checks` says whether the baseline holds nothing but 0 and 1 for it."""
+def measure_of(metric: Metric, pairing: Pairing) -> Measure:
+    runs = pairing.baseline, pairing.candidate
     from_tools = {keyword(name) for run in runs for name in run.header.lower_is_better}
     lower = metric.better == "lower" if metric.better else keyword(metric.name) in from_tools
-    return Measure(metric.name, metric.kind or ("check" if has_only_checks else "score"), lower)
+    kind = metric.kind or ("score" if metric.name in pairing.scores else "check")
+    return Measure(metric.name, kind, lower)
+
+
+def has_other_numbers(metric: str, baseline: Run, candidate: Run) -> bool:
+    """Only a metric that the baseline lacks is told by the candidate's values."""
+    known = baseline.measure(metric)
+    return not are_checks(candidate.column(metric) if known is None else known)
 
 
 def are_checks(values: Floats) -> bool:
@@ -88,6 +97,13 @@ def _check_margin(metric: Metric, category: Settings) -> Fraction:
 
 
 def _score_margin(metric: Metric, baseline: Values) -> Fraction:
+    for key in ("floor", "ceiling"):
+        limit = getattr(metric, key)
+        if isinstance(limit, Percentage) and max(limit, np.abs(baseline.means).max()) > 1:
+            raise ValueError(
+                f"is a score, and its {key} is a fixed amount, not a percentage of the baseline. "
+                f"Write it in the score's own unit. Its mean there is {baseline.means.mean():g}."
+            )
     if metric.margin is None:
         raise ValueError(
             "is a score, so it needs a margin. Write `margin: 0.2` in its own unit, or "
@@ -115,8 +131,9 @@ def refuse_other_numbers(policy: Policy, metric: Metric, values: Floats, source:
         )
 
 
-def check_measures(runs: Iterable[Run], policy: Policy) -> None:
+def check_measures(runs: Sequence[Run], policy: Policy) -> None:
     """Refuse a table that couldn't be read for a column that the policy needs."""
+    check_units(runs, policy)
     named = set(map(keyword, policy.metrics))
     for run in runs:
         for column, message in run.unreadable.items():
@@ -129,6 +146,25 @@ def check_measures(runs: Iterable[Run], policy: Policy) -> None:
 def without_grade(run: Run) -> InputError:
     fix = "Give it a `passed` column, or name its numbers under `metrics` in the policy."
     return InputError(run.unreadable.get(GRADE) or f"{run.source}: it has no grades. {fix}")
+
+
+def check_limits(policy: Policy, categories: Collection[str], graded: Collection[str]) -> None:
+    """A floor or ceiling for a pass rate must not stand where no pass rate is gated."""
+    used = {entry.pattern for category in graded for entry in policy.entries_for(category)}
+    unused = [
+        (entry.line, quoted(entry.pattern))
+        for category in categories
+        for entry in policy.entries_for(category)
+        if entry.pattern not in used and entry.changes.keys() & {"floor", "ceiling"}
+    ]
+    if policy.defaults.has_limit and categories and not graded:
+        unused.append((None, "`defaults`"))
+    for line, where in unused[:1]:
+        raise policy.error(
+            line,
+            f"{where} has a floor or ceiling for its pass rate, but no pass rate is gated there. "
+            "Move it under the metric that it is meant for.",
+        )
 
 
 def check_recorded(runs: Sequence[Run], policy: Policy) -> None:

@@ -1,7 +1,8 @@
 """The rules that a policy can name. Each is one object that says what blocks.
 
 Every rule with a margin blocks on a significant drop beyond it; `Finding` works that out. To add a
-rule, write a subclass, list it in `_RULES`, and add its name to `RuleName` in the policy's model.
+rule, write a subclass, list it in `RULES`, and add its name to `RuleName` in the policy's model.
+A rule that retests must also be in that model's `RETESTING_RULES`, to get its baseline repeats.
 """
 
 from typing import TYPE_CHECKING, Any, Literal
@@ -67,7 +68,7 @@ class NoNewFailures(Rule):
         return "confirmed breaks" if member.breaks and member.breaks.confirmed else None
 
 
-_RULES: dict[RuleName, Rule] = {
+RULES: dict[RuleName, Rule] = {
     "regression": Rule(),
     "non_inferiority": NonInferiority(),
     "must_pass": MustPass(),
@@ -76,4 +77,4 @@ _RULES: dict[RuleName, Rule] = {
 
 
 def rule_of(settings: Settings) -> Rule:
-    return _RULES[settings.rule]
+    return RULES[settings.rule]

@@ -78,7 +78,8 @@ class _PartRun:
 class _StoppedRun:
     def __init__(self, pairing: Pairing, family: Family) -> None:
         self._pairing, self._judged, run = pairing, family.judged, pairing.candidate
-        self._stops = {stop.name: stop for stop in run.end.stops} if run.end else {}
+        # The terms tell a pool's stop from that of a category with the same name.
+        self._stops = {(s.name, s.terms): s for s in (run.end.stops if run.end else ())}
         self._outcomes: Ints = np.array([OUTCOME_CODES[name] for name in run.outcomes])
         # Completions need the samples shuffled. NumPy keeps this generator's stream fixed.
         self._turns = np.random.RandomState(0).permutation(len(run))
@@ -95,8 +96,9 @@ class _StoppedRun:
         # A rate over some of the cases can't be held against a floor or a ceiling.
         seen = replace(member, level=None)
         part = _PartRun(seen, int(np.count_nonzero(~unrun)), len(unrun), bool(paired.any()))
-        stored = self._stops.get(member.name)
-        if stored and not member.measure.name and stored.terms == terms_of(finding):
+        if not member.measure.name and (
+            stored := self._stops.get((member.name, terms_of(finding)))
+        ):
             settled = settled_for(stored, finding)
             new_cases_left = unrun[len(paired) :].any()
             if settled == "clear" and (new_cases_left or _needs_every_sample(member)):
@@ -145,6 +147,13 @@ def stopped_results(
         for part, judgement in zip(parts, judgements, strict=True)
     ]
     return results, _total(run, family, parts[: len(family.categories)], policy)
+
+
+def unrun_new_categories(pairing: Pairing) -> list[str]:
+    """The categories that have new cases which were left unrun."""
+    run = pairing.candidate
+    unrun = run.cases.of_row[run.with_outcome("unrun")]
+    return [name for name, cases in sorted(pairing.new.items()) if np.isin(cases, unrun).any()]
 
 
 def _needs_every_sample(member: Member[Any]) -> bool:

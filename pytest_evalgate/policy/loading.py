@@ -1,7 +1,8 @@
 """Reading and validating gate.yaml."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -119,6 +120,7 @@ _OVERALL = {key: _SETTINGS[key] for key in ("margin", "underpowered")} | {
 @dataclass(frozen=True)
 class _Reader:
     path: Path
+    spellings: dict[str, str] = field(default_factory=dict)  # the first of each metric's name
 
     def policy(self, root: yaml.Node) -> dict[str, Any]:
         return self._fields(
@@ -153,10 +155,13 @@ class _Reader:
     def _metrics(self, node: yaml.Node) -> tuple[Metric, ...]:
         if isinstance(node, yaml.SequenceNode):
             raise ValueError("it is a list. Write each metric as `name: {margin: 0.2}`.")
-        return tuple(
-            Metric(name_text(key.value), line=line_of(key), **self._fields(value, _METRIC))
-            for key, value in self._pairs(node)
-        )
+        found: dict[str, Metric] = {}
+        for key, value in self._pairs(node):
+            name = self.spellings.setdefault(keyword(name_text(key.value)), name_text(key.value))
+            if name in found:
+                raise ValueError(f"{quoted(name)} and {quoted(key.value)} are one name. Keep one.")
+            found[name] = Metric(name, line=line_of(key), **self._fields(value, _METRIC))
+        return tuple(found.values())
 
     def _categories(self, node: yaml.Node) -> tuple[Override, ...]:
         return tuple(
@@ -189,6 +194,9 @@ class _Reader:
                 raise InputError.at(
                     self.path, line_of(key), f"{quoted(key.value)}: {error}"
                 ) from None
+        if found.get("floor", -math.inf) > found.get("ceiling", math.inf):
+            message = "the floor is above the ceiling, so no run could pass. Change one of them."
+            raise InputError.at(self.path, line_of(node), message)
         return found
 
 

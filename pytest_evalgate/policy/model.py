@@ -19,6 +19,7 @@ REPEATS_FOR_RETESTS = 5
 
 Severity = Literal["critical", "high", "medium", "low"]
 RuleName = Literal["regression", "non_inferiority", "must_pass", "no_new_failures"]
+RETESTING_RULES: set[RuleName] = {"no_new_failures"}
 Underpowered = Literal["widen", "warn", "block"]
 Correction = Literal["tiered", "bonferroni"]
 IntervalMethod = Literal["score", "bootstrap"]
@@ -44,6 +45,10 @@ class Metric:
     floor: Fraction | None = None
     ceiling: Fraction | None = None
     line: int | None = field(default=None, compare=False)
+
+    @property
+    def has_limit(self) -> bool:
+        return self.floor is not None or self.ceiling is not None
 
     def overridden_by(self, other: "Metric") -> "Metric":
         return replace(self, **{key: v for key, v in vars(other).items() if v is not None})
@@ -194,7 +199,7 @@ class Policy:
         settings = self.defaults
         for entry in entries:
             settings = settings.changed(entry.changes)
-        retested = "no_new_failures" in (settings.rule, *(m.rule for m in settings.metrics))
+        retested = RETESTING_RULES & {settings.rule, *(m.rule for m in settings.metrics)}
         if retested and not any("baseline_repeats" in entry.changes for entry in entries):
             usual = settings.baseline_repeats or settings.repeats
             return replace(settings, baseline_repeats=max(usual, REPEATS_FOR_RETESTS))

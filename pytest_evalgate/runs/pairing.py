@@ -30,6 +30,7 @@ class Pairing:
     unanswered: Ints  # for each candidate case, its planned samples without an answer
     retests: Run  # the candidate's, which nothing above includes
     renamed: tuple[tuple[str, str], ...] = ()  # a baseline's category, and its name here
+    scores: frozenset[str] = frozenset()  # the metrics with other values than 0 and 1
 
     @cached_property
     def candidate_groups(self) -> dict[str, Ints]:

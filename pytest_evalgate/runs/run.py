@@ -22,6 +22,7 @@ from .details import DetailRows, Details, number_columns, number_rows
 from .records import ANSWERED, End, Header, Sample
 
 _BLOCK = 2_000  # few enough samples to stay in the processor's cache
+_LARGEST_VALUE = 1e120  # A larger one counts as this, so that no sum of squares overflows.
 GRADE = ""  # the key in `Run.unreadable` that says why a table has no grade
 
 
@@ -157,7 +158,7 @@ class Run:
 
     def values(self, metric: str) -> Values:
         """Each case's values in that column."""
-        return self.cases.values(self.column(metric))
+        return self.cases.values(self.column(metric).clip(-_LARGEST_VALUE, _LARGEST_VALUE))
 
     def split(self, *, holdout: bool) -> "Run":
         return self.take(self.splits.where(lambda name: (name == HOLDOUT) == holdout))

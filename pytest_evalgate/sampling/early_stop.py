@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..gate.draws import OUTCOME_CODES, draws_of, paired_rows, unpaired_rows
+from ..gate.draws import OUTCOME_CODES, category_rows, draws_of, paired_rows, unpaired_rows
 from ..gate.family import Family
 from ..gate.judging import uncorrected
 from ..gate.member import Member
+from ..gate.rules import RULES
 from ..gate.scope import Scope
 from ..gate.stop_terms import needs_every_sample
-from ..policy.model import Policy
+from ..policy.model import Metric, Policy
 from ..runs.columns import Coded
 from ..runs.pairing import Pairing
 from ..runs.records import Outcome
@@ -68,6 +69,12 @@ class EarlyStop:
             self._tests.append(test := SequentialTest(plan, draws, weights[rows], sharing))
             for place, row in enumerate(rows.tolist()):
                 self._places[row].append((test, place))
+        # A metric that the baseline lacks is not in the family, but its requirements hold already.
+        for category in family.judged:
+            for metric in filter(_has_requirement, policy.settings(category).metrics):
+                rows = category_rows(pairing, category)
+                self._needed_unless_blocked[rows] = True
+                self._always_needed[rows] |= metric.has_limit
         # A new case could crash, and a category without a pass rate has no test to stop it.
         self._undrawn = np.array([not places for places in self._places], dtype=bool)
         self._needed_unless_blocked |= self._undrawn
@@ -108,6 +115,10 @@ class EarlyStop:
 
     def _can_block(self, member: Member) -> bool:
         return member.settings.blocking and not self._scope.accepts(member.name, member.category)
+
+
+def _has_requirement(metric: Metric) -> bool:
+    return metric.has_limit or RULES[metric.rule or "regression"].covers_new_cases
 
 
 def _drawn_order(pairing: Pairing, weights: Floats, seed: int) -> Ints:

@@ -66,7 +66,7 @@ class ScoreDesign(Layout):
             cases=self.cases,
             units=self.units,
             deviation=deviation * math.sqrt(gains),
-            rare_fall=max(self.value_range, abs(self.mean)) * few_change,
+            fall=max(self.value_range, abs(self.mean)) * few_change,
             change=Fraction(-drop),
             error=self.error * spread,
         )
@@ -128,7 +128,7 @@ class PlannedScore(ScorePower, NothingMissing):
         return max(0.5**self.units, float(stdtr(max(self.units - 1, 1), t)))
 
     def interval(self, confidence: float, *, bootstrap: bool = False) -> Interval:
-        reach = interval_reach(self.error, self.units, self.rare_fall, confidence)
+        reach = interval_reach(self.error, self.units, self.fall, confidence)
         return Interval(self.change - reach, self.change + reach)
 
 

@@ -1,7 +1,7 @@
 """Comparing scores: a permutation test, Student's interval, and power from the normal model."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -20,6 +20,8 @@ from .values import Values
 MISSING_PERCENTILE = 10
 _MOST_OTHER_DEALS = 10
 _ROUNDING = 1e-12
+# Values that are all zero show no scale, so the margin is taken to be a twentieth of it.
+_MARGINS_IN_SCALE = 20
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class PairedScores:
     candidate: Values
     clusters: Ints  # a number for each cluster, and -1 for a case in none
     missing: Ints  # planned candidate samples without a value
+    margin: float = 0.0
 
     @classmethod
     def complete(
@@ -43,7 +46,7 @@ class PairedScores:
 
     def take(self, cases: Ints | Bools) -> "PairedScores":
         sides = self.baseline.take(cases), self.candidate.take(cases)
-        return PairedScores(*sides, self.clusters[cases], self.missing[cases])
+        return PairedScores(*sides, self.clusters[cases], self.missing[cases], self.margin)
 
     @property
     def missing_samples(self) -> int:
@@ -55,13 +58,14 @@ class PairedScores:
 
     def compared(self) -> "ScoreComparison":
         both = self.take(self.candidate.counts > 0)
-        return ScoreComparison(both.baseline, both.candidate, cluster_index(both.clusters))
+        clusters = cluster_index(both.clusters)
+        return ScoreComparison(both.baseline, both.candidate, clusters, self.margin)
 
     def at_worst(self) -> "PairedScores":
         seen = self.compared().differences
         bad = float(np.percentile(seen, MISSING_PERCENTILE)) if len(seen) else 0.0
         candidate = self.candidate.with_copies(self.baseline.means + bad, self.missing)
-        return PairedScores.complete(self.baseline, candidate, self.clusters)
+        return replace(self, candidate=candidate, missing=np.zeros_like(self.missing))
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class ScorePower:
     cases: int
     units: int
     deviation: float  # of a case's difference with nothing changed, allowing for clusters
-    rare_fall: float = 0.0  # the size of a fall that too few cases changed to rule out
+    fall: float = 0.0  # a drop may come as falls of this size in a few units, and none in the rest
 
     def power(self, drop: float, level: float) -> float:
         # With too few units, not even a drop in every one of them is significant.
@@ -85,20 +89,20 @@ class ScorePower:
         if 0.5**self.units > level:
             return None
         drop = float(ndtri(wanted_power) - ndtri(level)) * self.deviation / math.sqrt(self.cases)
-        if not self.rare_fall:
+        if not self.fall:
             return drop
         share = power.detectable_drop(n=self.units, noise=0.0, level=level, power=wanted_power)
-        return None if share is None else max(drop, share * self.rare_fall)
+        return None if share is None else max(drop, share * self.fall)
 
     def cases_needed(self, drop: float, level: float, wanted_power: float) -> int | None:
-        if drop <= 0:
+        if drop <= 0 or max(self.deviation, self.fall) > drop * power.MOST_CASES:
             return None
         # The test has to learn the spread too, which costs about z^2 more units.
         z, size = -float(ndtri(level)), self.cases / max(self.units, 1)
         cases = ((z + float(ndtri(wanted_power))) * self.deviation / drop) ** 2 + z * z * size
         units: int | None = math.ceil(-math.log2(level))
-        if self.rare_fall > drop:
-            share = drop / self.rare_fall
+        if self.fall > drop:
+            share = drop / self.fall
             units = power.cases_needed(noise=0.0, drop=share, level=level, power=wanted_power)
         if units is None or cases > power.MOST_CASES:
             return None
@@ -112,6 +116,7 @@ class ScoreComparison:
     baseline: Values
     candidate: Values
     cluster: Ints | None
+    margin: float = 0.0
 
     @property
     def n(self) -> int:
@@ -136,6 +141,10 @@ class ScoreComparison:
     @cached_property
     def _sums(self) -> Floats:
         return self._by_cluster(self.differences)
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        return self._by_cluster(np.ones(self.n))
 
     def _by_cluster(self, values: Floats) -> Floats:
         if self.cluster is None:
@@ -201,16 +210,13 @@ class ScoreComparison:
         if not self.n or np.count_nonzero(self._sums) >= FEWEST_CHANGES:
             return 0.0
         seen = np.concatenate((self.baseline.in_order, self.candidate.in_order))
-        return max(float(np.ptp(seen)), abs(float(self.baseline.means.mean())))
+        scale = max(float(np.ptp(seen)), abs(float(self.baseline.means.mean())))
+        return scale or _MARGINS_IN_SCALE * self.margin
 
     def interval(self, confidence: float, *, bootstrap: bool = False) -> Interval:
         if not self.n:
             return Interval(-math.inf, math.inf)
-        sizes, units, change = (
-            self._by_cluster(np.ones(self.n)),
-            len(self._sums),
-            float(self.change),
-        )
+        sizes, units, change = self._sizes, len(self._sums), float(self.change)
         if bootstrap and not self._rare_fall:
             return intervals.bootstrap(sums=self._sums, sizes=sizes, confidence=confidence)
         residuals = self._sums - change * sizes
@@ -233,13 +239,24 @@ class ScoreComparison:
 
     @cached_property
     def sensitivity(self) -> ScorePower:
-        """The noise comes from the gains alone, so that a worse regression never looks noisier."""
-        gains = self._sums.clip(0)
-        deviation = math.sqrt(2 * (gains @ gains) / max(self.n, 1))
-        return ScorePower(self.n, len(gains), deviation, self._rare_fall)
+        """What a report may claim. It is never more than what `power` grants.
+
+        A real drop leaves few gains or none, which doesn't mean that there is no noise. So gains
+        count from the median change, and enough units must change by a usual amount.
+        """
+        changes = self._sums / self._sizes
+        shift = min(float(np.median(changes)), 0.0) if self.n else 0.0
+        moves = np.abs(_difference(changes, np.full(len(changes), shift)))
+        fall = self._rare_fall or (float(np.median(moves[moves > 0])) if moves.any() else -shift)
+        return ScorePower(self.n, len(changes), self._deviation_above(shift), fall)
+
+    def _deviation_above(self, shift: float) -> float:
+        gains = (self._sums - shift * self._sizes).clip(0)
+        return math.sqrt(2 * (gains @ gains) / max(self.n, 1))
 
     def power(self, drop: float, level: float) -> float:
-        return self.sensitivity.power(drop, level)
+        """The noise comes from the gains alone, so that a worse regression never looks noisier."""
+        return ScorePower(self.n, len(self._sums), self._deviation_above(0.0)).power(drop, level)
 
     def is_powered(self, drop: float, level: float, wanted_power: float) -> bool:
         least = self.detectable_drop(level, wanted_power)

@@ -85,6 +85,50 @@ def test_few_changes_do_not_look_like_certainty():
     assert (result.status, result.detectable_drop > 0.3) == ("underpowered", True)
 
 
+def test_scores_that_are_all_zero_do_not_look_like_certainty_in_any_unit():
+    for margin in (0.05, 5):
+        policy = f"metrics: {{m: {{kind: score, better: lower, margin: {margin}}}}}"
+        statuses = [result_for([0] * n, [0] * n, policy).status for n in (20, 400)]
+        assert statuses == ["underpowered", "pass"]
+
+
+def test_a_score_without_gains_reports_its_noise_and_still_blocks():
+    before, noise = np.full(200, 9.0), np.random.default_rng(0).normal(0, 0.5, 200)
+    result = result_for(before, before - 3 + noise)
+    # The normal model at a level of 2.5% and a power of 80%.
+    assert result.detectable_drop == pytest.approx((1.96 + 0.84) * 0.5 / 200**0.5, rel=0.15)
+    assert (result.blocks, result.fixed) == (True, 0)
+    # Where some cases lose 2 and nothing else moves, it is twice the figure for passes.
+    (grade,) = decide(run_of(a=[True] * 30), run_of(a=[False] * 12 + [True] * 18)).categories
+    policy = "{defaults: {pass_fail: off}, metrics: {m: {margin: 0.2}}}"
+    result = result_for([5] * 30, [3] * 12 + [5] * 18, policy)
+    assert result.blocks and result.detectable_drop == pytest.approx(2 * grade.detectable_drop)
+    assert result_for([5] * 30, [3] * 30, policy).detectable_drop == result.detectable_drop
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_largest_floats_do_not_overflow():
+    before = ratings(1).ravel()
+    assert result_for(before, [-1.7e308, -1.7e308, *(before[2:] - 1)]).blocks
+
+
+def test_a_metric_is_of_one_kind_inside_and_outside_the_holdout():
+    def run(held):
+        rows = [("", 0.5), ("holdout", held)] * 5
+        return Run.of(
+            Sample(f"c{n}", "a", "pass", split=split, measures={"m": value})
+            for n, (split, value) in enumerate(rows)
+        )
+
+    (result,) = decide(run(1.0), run(0.9), policy_of(SCORE), Scope(holdout=True)).metrics
+    assert (result.measure.kind, result.change) == ("score", pytest.approx(-0.1))
+
+
+def test_a_category_can_change_a_metric_under_another_spelling():
+    policy = "{metrics: {M: {margin: 0.2}}, categories: {a: {metrics: {m: {severity: low}}}}}"
+    assert result_for(ratings(1), ratings(1) - 1, policy).status == "regressed"
+
+
 def test_a_missing_score_takes_the_tenth_percentile():
     before = np.full(100, 3.5)
     healthy = np.append(before[:85] + np.resize([0.1, -0.1], 85), [math.nan] * 15)
@@ -165,6 +209,12 @@ def test_evals_that_only_score_need_no_pass_or_fail():
         ([2, 3], [2, 3], "metrics: {m: }", "needs a margin"),
         ([-1, 1], [2, 3], "metrics: {m: {margin: 10%}}", "mean of zero"),
         ([0, 1], [0.5, 1], "metrics: {m: }", "kind: score"),
+        ([0, 1], [0, 1, 7], "metrics: {m: {floor: 90%}}", "kind: score"),
+        ([2, 3], [2, 3], "metrics: {m: {margin: 1, floor: 90%}}", "fixed amount"),
+        ([0.1, 0.2], [0.1, 0.2], "metrics: {m: {margin: 1, ceiling: 120%}}", "fixed amount"),
+        ([2, 3], [2, 3], "metrics: {m: {margin: 1, floor: 3, ceiling: 2}}", "above the ceiling"),
+        ([0, 1], [0, 1], "metrics: {m: {}, M: {}}", "one name"),
+        ([0, 1], [0, 1], "{metrics: {m: }, categories: {a: {pass_fail: no, floor: .9}}}", "Move"),
         ([0, 2], [0, 1], "metrics: {m: {kind: check}}", "kind: score"),
         ([0, 1], [0, 1], "metrics: {m: {margin: 5}}", "is a check"),
         ([2, 3], [2, 3], "metrics: {m: {margin: 1, rule: must_pass}}", "is a score"),

@@ -121,3 +121,11 @@ def test_a_case_that_errors_in_both_runs_does_not_stop_the_gate():
     run = in_categories(("a", ["error"] + ["pass"] * 199))
     promoted = run.take(run.answered)
     assert [decide(baseline, run).exit_code for baseline in (run, promoted)] == [0, 0]
+
+
+def test_a_floor_is_not_met_by_a_new_category_without_an_answer():
+    runs = run_of(a=[True] * 20), run_of(a=[True] * 20, b=["skip"] * 9)
+    decision = decide(*runs, policy_of("categories: {b: {floor: 90%}}"))
+    (result,) = decision.unjudged
+    assert (decision.exit_code, result.name, result.missing) == (2, "b", 9)
+    assert [(gap.kind, gap.samples) for gap in result.gaps] == [("skip", 9)]

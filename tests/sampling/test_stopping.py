@@ -385,3 +385,25 @@ def test_a_block_on_the_last_paired_sample_stands_without_the_new_cases():
     decision = gate(run_of(main=[True] * 8), run_of(main=[True] * 11), policy)
     assert (decision.exit_code, decision.samples_run) == (1, 8)
     assert decision.blocked[0].causes == ("not ruled out",)
+
+
+@pytest.mark.parametrize(("accepted", "exit_code"), [(("main",), 2), (("main", "new"), 0)])
+def test_accepting_the_block_afterwards_does_not_pass_an_unrun_new_category(accepted, exit_code):
+    before, after = outcomes(1000, broken=200)
+    baseline = run_of(main=before)
+    run = stopped(baseline, run_of(main=after, new=[True] * 9))
+    assert decide(baseline, run).problems == ()
+    assert decide(baseline, run, scope=Scope(accept=accepted)).exit_code == exit_code
+
+
+@pytest.mark.parametrize("settings", [{"floor": Fraction(1)}, {"rule": "must_pass"}])
+def test_a_requirement_on_a_metric_that_the_baseline_lacks_keeps_its_category_running(settings):
+    baseline = run_of(main=[True] * 500)
+    decision = gate(baseline, with_cost(baseline, [0.0] * 500), cost_policy(**settings))
+    assert decision.samples_run == 500
+
+
+def test_a_category_called_overall_keeps_its_own_stop():
+    run = run_of(overall=[True] * 900, other=[True] * 900)
+    decision = gate(run, run)
+    assert [result.stop.reason for result in decision.gated] == ["clear"] * 3

@@ -37,12 +37,32 @@ def test_the_saddlepoint_gives_the_binomial_tail(fell):
     assert permutation_p(others) == pytest.approx(binom.cdf(30_000 - fell, 30_000, 0.5), rel=0.01)
 
 
+@pytest.mark.parametrize("losses", [0, 1, 6])
+@pytest.mark.parametrize("cases", [450, 5000])
+def test_a_few_outliers_among_many_cases_give_the_exact_p_value(cases, losses):
+    small = np.random.default_rng(4).normal(0, 1, cases // 2)
+    others = np.concatenate((small, -small, [-1e5], [2e5] * losses))
+    # No huge loss may be flipped. Then the huge gain is, or else the small ones decide, evenly.
+    assert permutation_p(others[:, None]) == pytest.approx(0.75 / 2**losses, rel=0.01)
+
+
+@pytest.mark.parametrize("cases", [450, 2000])
+def test_among_many_cases_a_larger_loss_never_raises_the_p_value(cases):
+    others, p_values = np.random.default_rng(5).normal(0.1, 1, (cases, 1)), []
+    others[0] = -30
+    for others[1, 0] in np.geomspace(1, 1e4, 9):
+        p_values.append(permutation_p(others))
+    assert (p_values <= 1.02 * np.minimum.accumulate(p_values)).all()
+
+
+@pytest.mark.parametrize("few_units", [1, 100])
 @pytest.mark.parametrize("deals", [1, 3])
-def test_the_saddlepoint_agrees_with_convolution_on_outliers(deals, monkeypatch):
+def test_both_approximations_agree_with_convolution_on_outliers(deals, few_units, monkeypatch):
     random = np.random.default_rng(2)
     others = 1.4 * random.lognormal(0, 1.2, (400, 1)) - random.lognormal(0, 1.2, (400, deals))
     convolved = permutation_p(others)
     monkeypatch.setattr(permutation, "_MOST_UNITS", 0)
+    monkeypatch.setattr(permutation, "_FEW_UNITS", few_units)
     assert permutation_p(others) == pytest.approx(convolved, rel=0.05)
 
 
