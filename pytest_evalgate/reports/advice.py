@@ -15,6 +15,7 @@ from .stopping import is_left_open, stop_notes
 from .verdict import grader_change, leading_block
 
 _MOST_SEPARATE_NOTES = 3
+_MOST_ACCEPTANCES_SPELLED_OUT = 8
 _RETEST_RULE = "`rule: no_new_failures`"
 
 
@@ -65,7 +66,7 @@ def is_alarming(result: Result) -> bool:
 
 def _result_notes(decision: Decision) -> Iterator[Note]:
     results = [result for result in decision.gated if not (result.accepted or is_left_open(result))]
-    if decision.total_says_more and decision.total.status is Status.REGRESSED:
+    if changes.total_may_warn(decision) and decision.total.status is Status.REGRESSED:
         results += [decision.total] * (not decision.grader_changes)
     yield from _block_notes(decision)
     # Once a measure blocks, that other categories are in doubt about it adds nothing.
@@ -87,7 +88,7 @@ def _result_notes(decision: Decision) -> Iterator[Note]:
     improved = any(result.status is Status.IMPROVED for result in results)
     if improved and not decision.exit_code and commands.has_stored_baseline(decision):
         store = commands.store(decision)
-        yield Note(f"To protect the gain, run `{store}` once this ships.", "good")
+        yield Note(f"To hold later changes to this gain, run `{store}` once this ships.", "good")
 
 
 def _block_notes(decision: Decision) -> Iterator[Note]:
@@ -136,8 +137,9 @@ def _offers(decision: Decision) -> Iterator[Note]:
     if standing_out := [result for result in results if is_alarming(result)]:
         places = joined(list(dict.fromkeys(result.category for result in standing_out)))
         yield Note(
-            f"In {places}, {changes.now_failing(standing_out)}. That is too few to block, so read "
-            f"them before you ship. To block on cases that keep failing, set {_RETEST_RULE}.",
+            f"In {places}, {changes.now_failing(standing_out)}. There are too few cases to block "
+            "on that, so read them before you ship. To block on cases that keep failing, set "
+            f"{_RETEST_RULE}.",
             "warning",
         )
     elif results and not decision.exit_code:
@@ -183,7 +185,7 @@ def _unblocking(decision: Decision, first: Result, blocked: list[Result]) -> str
         rule = "The rule non_inferiority blocks until that is ruled out."
         return f"{rule} {sizes.size_advice(first)}"
     accept = commands.accept(decision, *(tests := _to_accept(blocked)))
-    if len(tests) > _MOST_SEPARATE_NOTES:
+    if len(tests) > _MOST_ACCEPTANCES_SPELLED_OUT:
         accept = f"{commands.accept(decision, tests[0])}, and likewise for the others"
     return f"Fix what got worse, or if the change is intended, add {accept}."
 

@@ -103,7 +103,7 @@ def retest_notes(decision: Decision) -> Iterator[str]:
         for result, breaks in results
         if breaks.unstable
     ]:
-        yield f"Too unstable in the baseline for no_new_failures to protect: {joined(unstable)}."
+        yield f"Not protected by no_new_failures, as already unstable: {joined(unstable)}."
 
 
 def lacks_old_output(case: CaseChange) -> bool:

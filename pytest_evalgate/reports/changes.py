@@ -181,13 +181,21 @@ def what_fell(result: Result) -> str:
 def _rates_in_brackets(result: Result) -> str:
     if is_estimate(result) or result.baseline_rate is None or result.candidate_rate is None:
         return ""
-    return " (from {} to {})".format(*values(result, result.baseline_rate, result.candidate_rate))
+    return " (its rate went from {} to {})".format(
+        *values(result, result.baseline_rate, result.candidate_rate)
+    )
 
 
 def finding(result: Result) -> str:
     """`what_fell` as whole sentences, with the margin where the change went beyond it."""
     beyond = result.shown and result.causes in ((), ("drop",))
     return f"{what_fell(result)}." + f" {allowance(result)}" * beyond
+
+
+def total_may_warn(decision: Decision) -> bool:
+    """The total still holds the accepted categories, so their drop would show up in it again."""
+    accepted_drop = any(result.accepted and gain(result) < 0 for result in decision.categories)
+    return decision.total_says_more and not accepted_drop
 
 
 def own_results(decision: Decision) -> list[Result]:

@@ -99,8 +99,8 @@ def check_main_note(decision: Decision, blocked: Result) -> str:
         return ""
     known = ", ".join(filter(None, (_age(origin, decision.candidate), _commit(origin))))
     return (
-        f"The baseline{f' ({known})' if known else ''} may be from before other merges. To see "
-        f"whether they caused this, {commands.check_main(decision)}."
+        f"Earlier merges since the baseline{f' ({known})' if known else ''} may share the blame. "
+        f"To check, {commands.check_main(decision)}."
     )
 
 

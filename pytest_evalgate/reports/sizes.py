@@ -6,6 +6,7 @@ from .changes import capitalised, is_score, margin_text, own_results, subject, w
 from .figures import about, categories, counted, joined, number
 
 _LONGEST_NAMES = 20  # characters, so that the warning fits one line
+_LONGEST_LINE = 98
 
 
 def standing_warning(decision: Decision) -> str:
@@ -25,6 +26,12 @@ def standing_warning(decision: Decision) -> str:
         which = "all " * every + categories(len(places))
     verb = "is" if len(places) == 1 else "are"
     goal = margins.pop() if len(margins) == 1 else "the allowed change"
+    needs = sorted(result.cases_needed or 0 for result in small)
+    size = "-".join(dict.fromkeys(map(about, (needs[0], needs[-1]))))
+    need = "needs" if len(places) == 1 else "need"
+    line = f"Underpowered: at this run's noise, {which} {need} {size} cases to detect {goal}."
+    if needs[0] and len(line) <= _LONGEST_LINE:
+        return line
     return f"Underpowered: {which} {verb} too small to detect {goal}. See `evalgate plan`."
 
 

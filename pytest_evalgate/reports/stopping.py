@@ -11,8 +11,8 @@ ESTIMATE = "~"
 _FEWEST_CASES_FOR_AN_ESTIMATE = 30
 # For a blocking category, and for an advisory one.
 _OPENINGS = {
-    "alarm": ("Stopped with a block very likely", "Stopped with a regression very likely"),
-    "clear": ("Stopped with a block very unlikely", "Stopped with a regression very unlikely"),
+    "alarm": ("Stopped, as a block was near certain", "Stopped, as a regression was near certain"),
+    "clear": ("Stopped, as a block was very unlikely", "Stopped, as a drop was very unlikely"),
     "run blocked": ("Cut short, and so not judged, once the run was blocked",) * 2,
 }
 

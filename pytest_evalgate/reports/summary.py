@@ -106,7 +106,7 @@ def status_word(decision: Decision, result: Result) -> str:
     elif abs(gain(result)) > result.settings.margin:
         word = f"{'up' if (result.change or 0) > 0 else 'down'}, may be noise"
     else:
-        word = "no clear change"
+        word = "no clear change" if result.broken or result.fixed else "no change"
     return f"{word.partition(',')[0]}, accepted" if result.accepted else word
 
 
@@ -122,7 +122,7 @@ def summary_table(decision: Decision, results: Sequence[Result]) -> Table:
         Column("baseline", spare=1),
         Column("now"),
         Column("change"),
-        Column("allowed", spare=4),
+        Column("margin", spare=4),
         Column("broke/fixed", spare=3),
         Column("status", numeric=False),
     ]

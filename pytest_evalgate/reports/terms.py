@@ -6,7 +6,7 @@ from ..policy.model import Policy
 from .layout import Column
 
 _STATUSES = {
-    "blocked": "It broke a rule of the policy, so the change doesn't ship.",
+    "blocked": "It got worse than the policy allows, so the change doesn't ship.",
     "incomplete": "Too many answers are missing, or can't be compared, to judge it.",
     "regressed": "It clearly got worse, but the policy only warns about it.",
     "likely worse": "It got much worse, but on too few cases to be sure.",
@@ -14,6 +14,7 @@ _STATUSES = {
     "inconclusive": "It may have got worse by more than is allowed, or it may be noise.",
     "down, may be noise": "It fell, but chance alone can move so few cases this far.",
     "no clear change": "It barely moved. With so few cases, a small change could go unseen.",
+    "no change": "No case moved. There are too few cases to rule out a small drop in others.",
     "pass": "It met the policy's rule.",
     "up, may be noise": "It rose, but chance alone can move so few cases this far.",
     "likely better": "It got much better, but on too few cases to be sure.",
@@ -42,7 +43,8 @@ def column_terms(columns: Iterable[Column], policy: Policy) -> list[tuple[str, s
     meanings = {
         "baseline": "The stored result that this run is compared with.",
         "change": "Now minus baseline. For a pass rate, from 90% to 85% is a change of -5 points.",
-        "allowed": "The margin: how far the policy lets a result get worse.",
+        "margin": "A change up to this size never blocks. A larger one blocks if there are enough "
+        "cases to show that it is real.",
         "broke/fixed": "How many cases went from pass to fail, and from fail to pass. A case with "
         "repeats counts by the share of its passes that it lost or gained.",
         "severity": "High and critical categories can block. Medium and low ones only warn.",

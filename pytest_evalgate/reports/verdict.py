@@ -155,7 +155,7 @@ def _improved(decision: Decision) -> list[Result]:
 
 def _worries(decision: Decision) -> list[str]:
     """A clause for each thing that doesn't block, but that a reader must know before shipping."""
-    results = [*decision.gated, decision.total] if decision.total_says_more else decision.gated
+    results = [*decision.gated, *[decision.total] * changes.total_may_warn(decision)]
     results = _most_telling([result for result in results if not result.accepted])
     found = []
     if regressed := [result for result in results if result.status is Status.REGRESSED]:

@@ -32,7 +32,7 @@ def test_a_wrong_answer_is_data_and_does_not_stop_x(project):
 def test_an_under_powered_category_says_how_many_cases_it_needs(project):
     outcome = project.with_baseline(main=20).gate()
     # With no noise 5 cases must break, and P(Binomial(n, 2%) >= 5) reaches 80% at n = 335.
-    outcome.expect(0, "main is too small to detect a drop of 2 points")
+    outcome.expect(0, "main needs 340 cases to detect a drop of 2 points")
     assert outcome.category()["cases_needed"] == 335
 
 
