@@ -5,13 +5,14 @@ import os
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 MASK = "[secret]"
 _SECRET_NAMES = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 _SHORTEST_SECRET = 12
 _SHORTEST_PIECE = 8
 _CUT = "..."
+_remembered: set[str] = set()
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -26,12 +27,22 @@ def masked(text: str) -> str:
 
 def masker() -> Callable[[str], str]:
     """A function like `masked` for many texts. It reads the environment only once."""
+    return _masker_of(known_secrets())
+
+
+def known_secrets() -> frozenset[str]:
     names = (name for name in os.environ if name.upper().endswith(_SECRET_NAMES))
-    return _masker_of(tuple(value for name in names if is_secret(name, value := os.environ[name])))
+    present = (value for name in names if is_secret(name, value := os.environ.get(name, "")))
+    return frozenset((*_remembered, *present))
+
+
+def remember_secrets() -> None:
+    """Keep masking the present secrets, even if they are later taken out of the environment."""
+    _remembered.update(known_secrets())
 
 
 @lru_cache(maxsize=8)
-def _masker_of(secrets: tuple[str, ...]) -> Callable[[str], str]:
+def _masker_of(secrets: frozenset[str]) -> Callable[[str], str]:
     spellings = sorted({s for secret in secrets for s in _spellings(secret)}, key=len, reverse=True)
     whole = re.compile("|".join(map(re.escape, spellings)))
 
@@ -43,11 +54,21 @@ def _masker_of(secrets: tuple[str, ...]) -> Callable[[str], str]:
 
 
 def _spellings(secret: str) -> set[str]:
-    """The secret as it is, and as it appears in JSON, in a repr and in a URL."""
-    bare = secret.strip() if len(secret.strip()) >= _SHORTEST_SECRET else secret
-    in_url = quote(bare, safe="", errors="replace")
-    in_json = {json.dumps(bare, ensure_ascii=plain)[1:-1] for plain in (True, False)}
-    return {secret, bare, repr(bare)[1:-1], in_url, *in_json}
+    """The secret and each of its lines, also as in a repr, a URL, JSON, or JSON within JSON."""
+    parts = (part.strip() for part in (secret, *secret.splitlines()))
+    found = {secret, *(part for part in parts if len(part) >= _SHORTEST_SECRET)}
+    in_url = {
+        escape(text, safe=safe, errors="replace")
+        for text in found
+        for escape in (quote, quote_plus)
+        for safe in ("", "/")
+    }
+    for _ in range(2):
+        in_json = {
+            json.dumps(text, ensure_ascii=plain) for text in found for plain in (True, False)
+        }
+        found |= {text[1:-1] for text in (*in_json, *map(repr, found))}
+    return found | in_url
 
 
 def _without_pieces(text: str, secrets: list[str]) -> str:

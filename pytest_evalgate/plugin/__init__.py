@@ -57,18 +57,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(f"--evalgate{suffix}", help=purpose, **kind)
 
 
-def _given(option: argparse.Namespace, suffixes: Iterable[str]) -> bool:
-    values = (getattr(option, f"evalgate{suffix}".replace("-", "_")) for suffix in suffixes)
-    return any(value not in (None, False, []) for value in values)
+def _given(option: argparse.Namespace, suffixes: Iterable[str]) -> list[str]:
+    names = (f"evalgate{suffix}" for suffix in suffixes)
+    return [n for n in names if getattr(option, n.replace("-", "_")) not in (None, False, [])]
 
 
 def asks_for_verdict(option: argparse.Namespace) -> bool:
-    return _given(option, _GATING)
+    return bool(_given(option, _GATING))
 
 
 def is_active(option: argparse.Namespace) -> bool:
     only_informs = any(getattr(option, name, None) for name in _INFORMING)
-    return _given(option, (*_GATING, *_RECORDING)) and not only_informs
+    return bool(_given(option, (*_GATING, *_RECORDING))) and not only_informs
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -109,6 +109,14 @@ def pytest_configure(config: pytest.Config) -> None:
         from .activation import activate
 
         activate(config)
+
+
+def pytest_terminal_summary(
+    terminalreporter: pytest.TerminalReporter, config: pytest.Config
+) -> None:
+    """These options can sit in `addopts`, so they must not turn the gate on by themselves."""
+    if (idle := _given(config.option, _OTHERS)) and not is_active(config.option):
+        terminalreporter.line(f"evalgate: nothing was judged. --{idle[0]} needs --evalgate too.")
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from ..files.secrets import remember_secrets
 from ..runner.messages import Link, Topic
 from ..store.environment import lasting_variables
 from ..store.file_watch import FileUse, FileWatch, unwatched
@@ -50,6 +51,7 @@ _INPUTS = pytest.StashKey[_Inputs]()
 def watch(config: pytest.Config) -> _Inputs:
     """Start watching, at best before any conftest.py reads a file or sets a variable."""
     if _INPUTS not in config.stash:
+        remember_secrets()
         inputs = _Inputs(lasting_variables(os.environ), FileWatch(config.rootpath))
         inputs.files.named.update(_as_paths(config, inputs.variables.values()))
         if config.inipath:
@@ -91,6 +93,7 @@ class _FileReporter:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> None:
+        remember_secrets()  # those that a conftest.py or a test module loaded
         # xdist's controller records no answer, but it may have set up the system under test.
         with unwatched():
             self._report_news()

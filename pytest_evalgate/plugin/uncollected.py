@@ -1,10 +1,12 @@
 """Knowing whether a run saw the whole suite, which it must have for a case to count as gone.
 
 The suite is every test file under the policy's `paths`, or else under the rootdir. Any file that
-pytest didn't collect from top to bottom may hold evals, whatever kept it out.
+pytest didn't collect from top to bottom may hold evals, whatever kept it out. So may any file
+that still defines one of the baseline's evals, if pytest collected no such function.
 """
 
-from collections.abc import Generator, Iterable, Iterator
+import re
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
@@ -18,17 +20,20 @@ from ..store.code_state import walk
 from .identity import has_no_cases, marker_fields
 
 UNKNOWN = "."  # the rootdir, which stands for a suite whose files can't be listed
+_FUNCTION = "::"
+_DEFINITION = re.compile(r"^[ \t]*(?:async def|def|class) +(\w+)", re.MULTILINE)
 _DISCOVERY_SETTINGS = ("python_files", "python_classes", "python_functions", "norecursedirs")
 
 
 class WholeFiles:
-    """A plugin that notes the files from which pytest collected every test."""
+    """A plugin that notes the files from which pytest collected every test, and those tests."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._root = config.rootpath
         self._modules: dict[str, Path] = {}
         self._whole: set[Path] = set()
         self._partial: set[Path] = set()
+        self._functions: set[str] = set()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_make_collect_report(
@@ -47,19 +52,28 @@ class WholeFiles:
             self._whole.add(self._modules[report.nodeid])
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._functions.add(getattr(item, "originalname", item.name))
         # An eval without cases more likely lacks its data than was emptied on purpose.
         with suppress(InputError):  # a bad marker is refused elsewhere
             if has_no_cases(item) and marker_fields(item) is not None:
                 self._partial.add(item.path)
 
     def names(self) -> list[str]:
-        return sorted(relative_path(path, self._root) for path in self._whole - self._partial)
+        """The files, relative to the rootdir, and then each function as `::name`."""
+        files = sorted(relative_path(path, self._root) for path in self._whole - self._partial)
+        return files + sorted(_FUNCTION + name for name in self._functions)
 
 
-def uncollected_files(config: pytest.Config, policy: Policy, whole: Iterable[str]) -> list[str]:
-    """The suite's files that aren't among `whole`. All are relative to the rootdir."""
+def uncollected_files(
+    config: pytest.Config, policy: Policy, whole: Sequence[str], absent_evals: Iterable[str] = ()
+) -> list[str]:
+    """The suite's files that may hold uncollected cases, relative to the rootdir.
+
+    `whole` comes from `WholeFiles`. `absent_evals` are the baseline's evals that had no case.
+    """
     root, here = config.rootpath, config.invocation_params.dir
-    collected = {(root / name).resolve() for name in whole}
+    functions = {name.removeprefix(_FUNCTION) for name in whole if name.startswith(_FUNCTION)}
+    collected = {(root / name).resolve() for name in whole if not name.startswith(_FUNCTION)}
     given = {(here / name).resolve() for name in config.args}
     listed = {(policy.folder / name).resolve() for name in policy.paths}
     overridden = (entry.partition("=")[0] for entry in config.getoption("override_ini") or ())
@@ -70,20 +84,32 @@ def uncollected_files(config: pytest.Config, policy: Policy, whole: Iterable[str
     if not listed and not all(_matches(path, patterns) for path in collected & given):
         return [UNKNOWN]
 
-    files: set[Path] = set()
+    tests: set[Path] = set()
+    modules: set[Path] = set()
     for path in listed or {root}:
         if path.is_dir():
-            files.update(_test_files(path, config))
+            modules.update(inside := list(_modules(path, config)))
+            tests.update(module for module in inside if _matches(module, patterns))
         elif "::" not in str(path) or path not in given:
-            files.add(Path(str(path).partition("::")[0]))
-    return sorted(relative_path(file, root) for file in files if file.resolve() not in collected)
+            tests.add(Path(str(path).partition("::")[0]))
+    holding = {file for file in tests if file.resolve() not in collected}
+    if unseen := [name for name in absent_evals if name.rpartition(".")[2] not in functions]:
+        holding |= {file for file in modules | tests if _defines_any(file, unseen)}
+    return sorted(relative_path(file, root) for file in holding)
 
 
-def _test_files(folder: Path, config: pytest.Config) -> Iterator[Path]:
-    patterns, skipped = config.getini("python_files"), config.getini("norecursedirs")
+def _modules(folder: Path, config: pytest.Config) -> Iterator[Path]:
+    skipped = config.getini("norecursedirs")
     files = walk(folder, lambda inner: _matches(Path(inner), skipped))
-    modules = (Path(file) for file in files if file.endswith(".py"))
-    return (path for path in modules if _matches(path, patterns))
+    return (Path(file) for file in files if file.endswith(".py"))
+
+
+def _defines_any(file: Path, evals: Iterable[str]) -> bool:
+    """An eval's name is that of its function, after those of any classes around it."""
+    with suppress(OSError):
+        defined = set(_DEFINITION.findall(file.read_text("utf-8", "replace")))
+        return any(defined.issuperset(name.split(".")) for name in evals)
+    return False
 
 
 def _matches(path: Path, patterns: Iterable[str]) -> bool:

@@ -8,11 +8,13 @@ from pathlib import Path
 from ..errors import InputError
 from ..files.writing import check_output
 
-FORMATS = (".json", ".md", ".html")
 # How each format begins. Only such a file is ever deleted, so a mistyped command loses no input.
-_OPENINGS = re.compile(
-    rb'\{\s+"schema": \d+,|### |<!doctype html>.{,200}"Content-Security-Policy"', re.DOTALL
-)
+_OPENINGS = {
+    ".json": rb'\{\s+"schema": \d+,',
+    ".md": rb"### ",
+    ".html": rb'<!doctype html>.{,200}"Content-Security-Policy"',
+}
+FORMATS = tuple(_OPENINGS)
 
 
 def remove_old_reports(paths: Iterable[Path]) -> None:
@@ -26,7 +28,7 @@ def remove_old_reports(paths: Iterable[Path]) -> None:
 
 def _is_report(path: Path) -> bool:
     with path.open("rb") as stream:
-        return bool(_OPENINGS.match(stream.read(512)))
+        return bool(re.match(_OPENINGS[path.suffix.lower()], stream.read(512), re.DOTALL))
 
 
 def check_report_paths(

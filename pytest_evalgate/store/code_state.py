@@ -1,4 +1,8 @@
-"""A snapshot of the project's files and installed packages, uncommitted edits included."""
+"""A snapshot of the project's files and installed packages, uncommitted edits included.
+
+It holds the files that git ignores too. Compiled code and other programs can read those unseen, and
+so can code that only asks whether a file exists.
+"""
 
 import hashlib
 import math
@@ -8,7 +12,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from io import FileIO
 from itertools import chain, filterfalse, islice
@@ -21,11 +25,12 @@ from .provenance import git
 
 ABSENT = ""
 MOST_FILES = 20_000
+MOST_IN_IGNORED_FOLDER = 5_000
 MOST_BYTES_READ = 64 * limits.MIB  # of files that the run may not even use
 # Tools keep their own records in these folders.
 RECORD_FOLDERS = frozenset({"__pycache__", ".git", ".evalgate", ".hypothesis", ".pytest_cache"})
-_NOT_CODE_FOLDERS = RECORD_FOLDERS | {"node_modules", ".tox"}
-_NOT_CODE_ENDINGS = (".log", "nohup.out", ".pyc", ".tmp", ".coverage", ".DS_Store")
+_NOT_CODE_FOLDERS = RECORD_FOLDERS | {"node_modules", ".tox", ".idea", ".vscode", "htmlcov"}
+_NOT_CODE_ENDINGS = (".log", "nohup.out", ".pyc", ".tmp", ".swp", ".coverage", ".DS_Store")
 _ORDINARY_FILE = ("H 100644", "H 100755")  # how `git ls-files -v --stage` begins its line
 _SUBMODULE = "160000"
 # Files are also hashed in the middle of tests, which may have put mocks in `os`.
@@ -36,8 +41,9 @@ real_stat, _real_listdir = os.stat, os.listdir
 class Snapshot:
     """Files are named relative to the rootdir."""
 
-    files: dict[str, str]  # a digest for each file that git doesn't ignore
+    files: dict[str, str]  # a digest for each file
     tracked: set[str]
+    ignored: set[str]
 
     @cached_property
     def folders(self) -> set[str]:
@@ -46,24 +52,34 @@ class Snapshot:
         return {f"{each}/" for name in inmost for each in PurePosixPath(name, "file").parents}
 
 
+@dataclass
+class _Listing:
+    known: dict[str, str] = field(default_factory=dict)  # tracked files, with git's digests
+    unsure: list[str] = field(default_factory=list)  # tracked files that must be read from disk
+    untracked: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+
+
 def snapshot(root: Path) -> Snapshot:
-    files: dict[str, str] = {}
-    unsure: list[str] = []
-    untracked = _ask_git(root, root, files, unsure)
-    tracked = {*files, *(relative_path(path, root) for path in unsure)}
-    searched = ([str(root)] if untracked is None else untracked) + list(
-        map(str, root.glob(".env*"))
-    )
-    files |= _digests(root, chain(unsure, _code_files(searched)))
-    return Snapshot(files, tracked)
+    listing = _Listing()
+    _ask_git(root, root, listing)
+    tracked = {*listing.known, *(relative_path(path, root) for path in listing.unsure)}
+    files = listing.known | _digests(root, chain(listing.unsure, _code_files(listing.untracked)))
+    ignored = _ignored_digests(root, listing.ignored)
+    return Snapshot(ignored | files, tracked, set(ignored))
 
 
-def ignored_files(root: Path, before: int) -> dict[str, str]:
-    """A digest for each file that git ignores, and that is older than `before`, in nanoseconds."""
-    options = ("--others", "--ignored", "--exclude-standard", "--directory", "-z", ":/")
-    names = (name for name in _entries(git(root, "ls-files", *options)) if _may_be_code(name))
-    paths = (os.path.normpath(root / name) for name in names)
-    return _digests(root, _code_files(filterfalse(_is_environment, paths)), before)
+def _ignored_digests(root: Path, entries: list[str]) -> dict[str, str]:
+    """A crowded folder, such as a corpus, gets one digest of its first files' sizes and times."""
+    crowded, files = {}, []
+    for entry in filterfalse(_is_environment, entries):
+        found = list(islice(_code_files([entry]), MOST_IN_IGNORED_FOLDER + 1))
+        if len(found) > MOST_IN_IGNORED_FOLDER:
+            versions = "".join(digest_of(path, most_bytes=-1) for path in found)
+            crowded[f"{relative_path(entry, root)}/"] = digest(versions)
+        else:
+            files += found
+    return crowded | _digests(root, files)
 
 
 def digest_of(path: str, most_bytes: float) -> str:
@@ -127,30 +143,28 @@ def walk(top: str | Path, is_skipped: Callable[[str], bool]) -> Iterator[str]:
         yield from (os.path.join(folder, name) for name in sorted(names))
 
 
-def _ask_git(
-    root: Path, folder: Path, known: dict[str, str], unsure: list[str]
-) -> list[str] | None:
-    """Return the untracked files of the repository at `folder`, or None if git can't tell.
-
-    Each tracked file goes into `known` with git's digest, or into `unsure` to be read from disk.
-    """
+def _ask_git(root: Path, folder: Path, listing: _Listing) -> None:
+    """Add the files of the repository at `folder`. Where git can't tell, all are untracked."""
     top = git(folder, "rev-parse", "--show-cdup")
     index = git(folder, "ls-files", "-v", "--stage", "--full-name", "-z", ":/")
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
     status = git(folder, "status", *options, "--ignore-submodules=all")
     if top is None or index is None or status is None:
-        return None
+        listing.untracked.append(str(folder))
+        return
     base = os.path.normpath(folder / os.fsdecode(top).strip())
     marks = {entry[3:]: entry[:2] for entry in _entries(status)}
-    new = [name for name, mark in marks.items() if mark == "??"]
-    environments = tuple(n.removesuffix("pyvenv.cfg") for n in new if n.endswith("/pyvenv.cfg"))
-    untracked = [
-        os.path.join(base, name)
-        for name in new
-        if _may_be_code(name) and not name.startswith(environments)
-    ]
-    if git(folder, "check-ignore", ".") is not None:
-        untracked.append(str(folder))
+    environments = tuple(n.removesuffix("pyvenv.cfg") for n in marks if n.endswith("/pyvenv.cfg"))
+
+    def marked(wanted: str) -> list[str]:
+        names = (name for name, mark in marks.items() if mark == wanted and _may_be_code(name))
+        return [str(Path(base, name)) for name in names if not name.startswith(environments)]
+
+    listing.untracked += marked("??")
+    if git(folder, "check-ignore", ".") is None:
+        listing.ignored += marked("!!")
+    else:  # The project only happens to be inside this repository.
+        listing.untracked.append(str(folder))
 
     prefix = relative_path(base, root)
     for entry in _entries(index):
@@ -159,30 +173,27 @@ def _ask_git(
         # a link points to.
         if about.startswith(_ORDINARY_FILE) and name not in marks:
             short = name if prefix == "." else relative_path(os.path.join(base, name), root)
-            known[short] = about.split()[2][:HASH_LENGTH]
+            listing.known[short] = about.split()[2][:HASH_LENGTH]
             continue
         path = Path(base, name)
         if _SUBMODULE in about.split() and (path / ".git").exists():
-            inner = _ask_git(root, path, known, unsure)
-            untracked += [str(path)] if inner is None else inner
+            _ask_git(root, path, listing)
         elif path.exists():  # A sparse checkout lacks most of its files.
-            unsure += walk(path, _is_not_code) if path.is_dir() else [str(path)]
-    return untracked
+            listing.unsure += walk(path, _is_not_code) if path.is_dir() else [str(path)]
 
 
 def _entries(output: bytes | None) -> list[str]:
     return [entry for entry in os.fsdecode(output or b"").split("\0") if entry]
 
 
-def _digests(root: Path, paths: Iterable[str], before: float = math.inf) -> dict[str, str]:
+def _digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
     paths = list(islice(paths, MOST_FILES + 1))
     if len(paths) > MOST_FILES:  # too many to compare, so they must never look unchanged
         return {f"over {MOST_FILES:,} files that git doesn't track": secrets.token_hex()}
     sizes = {}
     for path in paths:
         with suppress(OSError):
-            if (status := os.stat(path)).st_ctime_ns < before:
-                sizes[path] = status.st_size
+            sizes[path] = os.stat(path).st_size
     digests, budget = {}, MOST_BYTES_READ
     for path in sorted(sizes, key=lambda path: (sizes[path], path)):
         digests[relative_path(path, root)] = digest_of(path, budget)

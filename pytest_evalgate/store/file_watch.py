@@ -1,7 +1,6 @@
 """Noticing the files that a run reads and writes, through Python's audit events.
 
-git's view of a project misses the files that it ignores and those outside it, and takes a run's
-own output for an edit.
+A snapshot of the project misses the files outside it, and takes a run's own output for an edit.
 """
 
 import os
@@ -39,8 +38,8 @@ _thread = threading.local()
 class FileUse(NamedTuple):
     """What a run did. A "made" file is one that it read after creating or changing it."""
 
-    kind: Literal["read", "made", "wrote", "started a program"]
-    name: str = ""  # relative to the rootdir, if near it; a folder that was listed ends in a slash
+    kind: Literal["read", "made", "wrote"]
+    name: str  # relative to the rootdir, if near it; a folder that was listed ends in a slash
     digest: str = ""
 
 
@@ -56,7 +55,7 @@ def unwatched() -> Iterator[None]:
 
 class FileWatch:
     def __init__(self, root: Path) -> None:
-        self.named: set[str] = set()  # the paths that a variable or an option gives
+        self.named: set[str] = set()  # the paths that a variable, an option or the project leads to
         self._root = root
         top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
         self._project = _as_folder(top)
@@ -67,14 +66,13 @@ class FileWatch:
         self._began = time.time_ns()
         self._process = os.getpid()
         self._uses: deque[FileUse] = deque()
-        # Whoever sets this hears of writes and programs at once, since the run may be killed.
+        # Whoever sets this hears of writes at once, since the run may be killed.
         self.on_urgent: Callable[[FileUse], None] = self._uses.append
         self._versions: dict[str, object] = {}  # the size and times that each file had when read
         self._first_digests: dict[str, str] = {}
         self._unsettled: set[str] = set()
         self._written: set[str] = set()
         self._modules: set[str] = set()
-        self._started_a_program = False
 
     def start(self) -> None:
         global _hook_is_added
@@ -131,8 +129,6 @@ class FileWatch:
     def _read_new_modules(self) -> None:
         known, self._modules = self._modules, set(sys.modules)
         for name in self._modules - known:
-            if name.startswith("multiprocessing.popen_"):  # its way of spawning raises no event
-                self._note_program()
             # Asking a lazy module for an attribute would load it.
             module = sys.modules.get(name)
             if isinstance(module, type(sys)):
@@ -145,6 +141,9 @@ class FileWatch:
         return not path.startswith(self._installed) and _NOT_THE_USERS.isdisjoint(
             path.split(os.sep)
         )
+
+    def _starts_in_project(self, path: str) -> bool:
+        return os.path.join(os.getcwd(), path).startswith(self._project)
 
     def _is_scratch(self, path: str, is_own: bool) -> bool:
         """Whether it is a temporary file that nothing ties to the system under test."""
@@ -164,6 +163,8 @@ class FileWatch:
         given, mode, flags = arguments
         for path in _paths([given]):
             folder, name = os.path.split(path)
+            if ".." in (typed := os.fsdecode(given)) and self._starts_in_project(typed):
+                self.named.add(path)
             if os.path.basename(folder) == "__pycache__":
                 self.read(os.path.join(os.path.dirname(folder), name.partition(".")[0] + ".py"))
             elif not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
@@ -195,12 +196,6 @@ class FileWatch:
             return
         for path in filter(os.path.isfile, _paths(words[1:])):
             self.read(path)
-        self._note_program()
-
-    def _note_program(self) -> None:
-        if not self._started_a_program:
-            self._started_a_program = True
-            self.on_urgent(FileUse("started a program"))
 
 
 _HANDLERS = {
@@ -209,7 +204,7 @@ _HANDLERS = {
     "sqlite3.connect": FileWatch._connected,
     "os.listdir": FileWatch._listed,
     "os.scandir": FileWatch._listed,
-    **dict.fromkeys(("subprocess.Popen", "os.system", "os.fork"), FileWatch._started),
+    "subprocess.Popen": FileWatch._started,
 }
 
 

@@ -1,6 +1,5 @@
 """A run in progress. Each answer reaches the log as it arrives, so that none is paid for twice."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -41,7 +40,6 @@ class Journal:
         self.trouble = ""  # why the log is not whole; the verdict doesn't depend on it
         self._root = root
         self._is_wrong_answer = is_wrong_answer
-        self._began = time.time_ns()
         with unwatched():
             self._code = code_state.snapshot(root)
             self._settings = {**settings, **code_state.installed_packages(root)}
@@ -53,7 +51,6 @@ class Journal:
         self._save: Path | None = None
         self._streams: dict[str, BinaryIO] = {}
         self._early_notes: list[object] | None = []  # those made before the run has a file
-        self._knows_ignored_files = False
 
     @unwatched()
     def resumable(self, keys: set[str]) -> Resumable:
@@ -104,10 +101,8 @@ class Journal:
     def note_files(self, uses: Iterable[Sequence[str]]) -> None:
         """Keep what a `FileWatch` saw."""
         for kind, name, digest in uses:
-            if kind == "started a program":
-                self._note_ignored_files()
             # The snapshot shows a new file in one of its own folders, so their listings can go.
-            elif not (is_under(name, self._not_code) or name in self._code.folders):
+            if not (is_under(name, self._not_code) or name in self._code.folders):
                 self._note((kind, name, digest))
 
     def finish(self, end: End) -> Run:
@@ -131,14 +126,6 @@ class Journal:
 
     def _stands(self, sample: Sample) -> bool:
         return sample.answered or (sample.outcome == "error" and self._is_wrong_answer(sample))
-
-    @unwatched()
-    def _note_ignored_files(self) -> None:
-        """What another program reads can't be seen, so it may be any file in the project."""
-        if not self._knows_ignored_files:
-            self._knows_ignored_files = True
-            for name, digest in code_state.ignored_files(self._root, self._began).items():
-                self._note(("ignored", name, digest))
 
     def _note(self, note: object) -> None:
         if self._early_notes is not None:

@@ -26,7 +26,6 @@ class Notes:
     start: Start
     read: set[tuple[str, str]] = field(default_factory=set)  # a name, and a digest that it had
     made: dict[str, str] = field(default_factory=dict)  # the last digest that was read
-    ignored: dict[str, str] = field(default_factory=dict)  # what a program may have read unseen
     wrote: set[str] = field(default_factory=set)
     # When each sample was answered, in seconds from the run's start. A reused one's are negative.
     drawn: dict[tuple[str, int], float] = field(default_factory=dict)
@@ -38,15 +37,16 @@ class Notes:
             self.wrote.add(name)
         elif kind == "drawn":
             self.drawn[name, rest[0]] = float(rest[1])
+        elif kind == "made":
+            self.made[name] = rest[0]
         else:
-            {"made": self.made, "ignored": self.ignored}[kind][name] = rest[0]
+            raise ValueError(kind)
 
     def inputs(self) -> list[tuple[str, str, str]]:
         """The lines that a run inherits along with this run's answers."""
         return [
             *(("read", *entry) for entry in sorted(self.read)),
             *(("made", *entry) for entry in self.made.items()),
-            *(("ignored", *entry) for entry in self.ignored.items()),
         ]
 
 

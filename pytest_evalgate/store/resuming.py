@@ -54,7 +54,7 @@ def find_resumable(
     for earlier in log.headers():
         if (notes := read_notes(log, earlier.run_id)) is None:
             continue
-        outputs |= notes.wrote
+        outputs |= notes.wrote | _appeared_during(log, earlier, notes, now)
         if earlier.purpose != now.header.purpose:
             continue
         ages = _ages(earlier, notes, now.header)
@@ -89,6 +89,18 @@ def is_under(name: str, names: set[str]) -> bool:
     return not names.isdisjoint((name.removesuffix("/"), *folders))
 
 
+def _appeared_during(log: Log, earlier: Header, notes: Notes, now: Present) -> set[str]:
+    """The ignored files that a run made unseen, as through a program that it started."""
+    found = set()
+    with suppress(OSError, ValueError, TypeError):
+        began = datetime.fromisoformat(earlier.time).timestamp()
+        ended = log.path(earlier.run_id).stat().st_mtime
+        for name in now.code.ignored - notes.start.files.keys():
+            if began <= (now.root / name).stat().st_ctime < ended:
+                found.add(name)
+    return found
+
+
 def _ages(earlier: Header, notes: Notes, now: Header) -> dict[tuple[str, int], float]:
     try:
         since = datetime.fromisoformat(now.time) - datetime.fromisoformat(earlier.time)
@@ -117,14 +129,17 @@ def _changes(
         changes.append("--evalgate-regrade")
     changes += sorted(_differing(notes.start.settings, sealed(now.settings, earlier.run_id)))
 
-    # A run's output is no edit, unless git tracks it or the run also read it.
+    # An untracked file that the run wrote is no edit, and one that it read is compared as read.
     tracked = now.code.tracked | notes.start.files.keys() - set(notes.start.untracked)
-    files = _differing(notes.start.files, now.code.files)
-    files |= {name for name, digest in notes.ignored.items() if on_disk(name, digest) != digest}
-    files = {name for name in files if name in tracked or not is_under(name, outputs)}
+    read = {name for name, _ in notes.read}
+    files = {
+        name
+        for name in _differing(notes.start.files, now.code.files)
+        if name in tracked or not (name in read or is_under(name, outputs))
+    }
     files |= {name for name, digest in notes.read if on_disk(name, digest) != digest}
     files |= {name for name, was in notes.made.items() if on_disk(name, was) not in (was, ABSENT)}
-    files -= {f"{PurePosixPath(name).parent}/" for name in outputs}
+    files -= {f"{folder}/" for name in outputs for folder in PurePosixPath(name).parents}
     return changes + sorted(name for name in files if not is_under(name, now.not_code))
 
 

@@ -1,5 +1,5 @@
 import json
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import pytest
 
@@ -12,6 +12,8 @@ SECRET = 'pw-9f/3"k+Zq\\81äbcdEFGH'
 def environment(monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", SECRET)
     monkeypatch.setenv("PASTED_TOKEN", "tok-0123456789abcdef\n")
+    monkeypatch.setenv("SPACED_PASSWORD", "correct horse/battery")
+    monkeypatch.setenv("SIGNING_KEY", "MIIEvQIBADANBgkq\nhkiG9w0BAQEFAASC\n")
     monkeypatch.setenv("MAX_TOKENS", "100000000000000")
     monkeypatch.setenv("SORT_KEY", "category")
 
@@ -23,6 +25,10 @@ def environment(monkeypatch):
         (json.dumps({"p": SECRET}), '{"p": "[secret]"}'),
         (repr([SECRET]), "['[secret]']"),
         (urlencode({"p": SECRET}), "p=[secret]"),
+        (json.dumps(json.dumps(SECRET)), r'"\"[secret]\""'),
+        (urlencode({"p": "correct horse/battery"}), "p=[secret]"),
+        (quote("correct horse/battery"), "[secret]"),
+        ("+ MIIEvQIBADANBgkq\n+ hkiG9w0BAQEFAASC", "+ [secret]\n+ [secret]"),
         ("Bearer tok-0123456789abcdef", "Bearer [secret]"),
         ("Client(key='tok-012345678...timeout=3)", "Client(key='[secret]...timeout=3)"),
         ("Client(url='ht...456789abcdef')", "Client(url='ht...[secret]')"),

@@ -93,3 +93,10 @@ def test_a_hook_keeps_its_say_where_the_gate_passed_or_is_off(project):
     assert project.run().code == 0
     project.write("conftest.py", "")
     assert project.run("--evalgate", "--help").code == 0
+
+
+def test_an_option_that_does_not_turn_the_gate_on_says_so(project):
+    project.with_baseline(main=1)
+    project.run("--evalgate-repeat=2").expect(0, "--evalgate-repeat needs --evalgate too")
+    for options in ([], ["--evalgate", "--evalgate-repeat=2"]):
+        assert "nothing was judged" not in project.run(*options).expect(0).text

@@ -107,12 +107,46 @@ def test_an_ignored_file_counts_if_the_run_read_it(project, reader):
     starts_afresh(project, "local/prompt.txt")
 
 
-def test_an_ignored_file_that_nothing_read_does_not_count(project):
-    project.write("local/notes.txt", "one")
+@pytest.mark.parametrize("folder", ["local", "prompts"])
+def test_an_ignored_file_counts_even_if_no_read_of_it_was_seen(project, folder):
+    """Compiled code can open it, and asking whether it exists raises no event."""
+    project.write("prompts/system.txt", "")
+    project.write("prompts/.gitignore", "mine.txt")
     start(project)
-    project.write("local/notes.txt", "two")
-    project.write("local/more.txt", "three")
+    for text in ("one", "two"):
+        override = project.write(f"{folder}/mine.txt", text)
+        starts_afresh(project, f"{folder}/mine.txt")
+        resumes(project)
+    project.write("prompts/system.txt", "edited")
+    project.gate()
+    override.unlink()
+    starts_afresh(project, f"{folder}/mine.txt")
+
+
+def test_a_crowded_ignored_folder_counts_as_one(project, monkeypatch):
+    monkeypatch.setattr("pytest_evalgate.store.code_state.MOST_IN_IGNORED_FOLDER", 2)
+    for name in "abcd":
+        project.write(f"local/{name}.txt", "one")
+    start(project)
     resumes(project)
+    project.write("local/a.txt", "three")
+    starts_afresh(project, "local/.")
+
+
+def test_what_other_tools_leave_in_ignored_folders_does_not_count(project):
+    project.write("local/notes.txt", "")
+    start(project, body="os.system('echo $$ > local/trace-$$.txt; sleep 0.02')")
+    for name in (".idea/workspace.xml", ".notes.txt.swp", "env/pyvenv.cfg", "server.log"):
+        project.write(f"local/{name}", "")
+    resumes(project)
+
+
+def test_a_file_beside_a_project_in_the_temporary_folder_counts(project):
+    (prompt := project.outside / "prompt.txt").write_text("one")
+    start(project, body=f"open({os.path.relpath(prompt, project.path)!r}).close()")
+    resumes(project)
+    prompt.write_text("two")
+    starts_afresh(project, "prompt.txt")
 
 
 @pytest.mark.parametrize(
@@ -246,7 +280,9 @@ def test_a_resumed_run_inherits_the_files_behind_its_answers(project):
     starts_afresh(project, "local/prompt.txt")
 
 
-@pytest.mark.parametrize("name", ["TEMP", "MAX_TOKENS", "SORT_KEY", "GITHUB_MODEL", "CI_PROMPT"])
+@pytest.mark.parametrize(
+    "name", ["TEMP", "MAX_TOKENS", "SORT_KEY", "GITHUB_MODEL", "CI_PROMPT", "EVALGATE_MODEL"]
+)
 def test_a_variable_counts_and_its_value_is_never_stored(project, monkeypatch, name):
     monkeypatch.setenv(name, "first-value")
     start(project)
@@ -262,7 +298,8 @@ RERUNS = {
     "shell": "SHLVL OLDPWD _ TERM_SESSION_ID SSH_AUTH_SOCK TMUX_PANE WINDOWID XDG_SESSION_ID",
     "GitHub": """GITHUB_RUN_ATTEMPT GITHUB_RUN_ID GITHUB_RUN_NUMBER GITHUB_ENV GITHUB_OUTPUT
         GITHUB_PATH GITHUB_STATE GITHUB_STEP_SUMMARY GITHUB_TRIGGERING_ACTOR GITHUB_ACTOR
-        RUNNER_NAME RUNNER_TRACKING_ID INVOCATION_ID JOURNAL_STREAM ImageVersion""",
+        RUNNER_NAME RUNNER_TRACKING_ID INVOCATION_ID JOURNAL_STREAM ImageVersion
+        GITHUB_ARTIFACTS GITHUB_ARTIFACTS_LIST AWS_ACCESS_KEY_ID""",
     "GitLab": """CI_JOB_ID CI_JOB_URL CI_JOB_STARTED_AT CI_PIPELINE_ID CI_PIPELINE_CREATED_AT
         CI_RUNNER_ID CI_RUNNER_SHORT_TOKEN CI_CONCURRENT_ID CI_REPOSITORY_URL GITLAB_USER_LOGIN
         CI_MERGE_REQUEST_LABELS CI_MERGE_REQUEST_APPROVED HOSTNAME""",
