@@ -48,6 +48,7 @@ _OTHERS = {
 }
 # These make no sense in a plain run, so they turn the gate on too. A budget must never be ignored.
 _RECORDING = ("-update", "-renew", "-prune", "-new-only", "-resume", "-regrade", "-budget", "-save")
+_ACTIVATING = (*_GATING, *_RECORDING)
 _INFORMING = ("help", "version", "markers", "showfixtures", "show_fixtures_per_test")
 
 
@@ -68,7 +69,7 @@ def asks_for_verdict(option: argparse.Namespace) -> bool:
 
 def is_active(option: argparse.Namespace) -> bool:
     only_informs = any(getattr(option, name, None) for name in _INFORMING)
-    return bool(_given(option, (*_GATING, *_RECORDING))) and not only_informs
+    return bool(_given(option, _ACTIVATING)) and not only_informs
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -115,7 +116,7 @@ def pytest_terminal_summary(
     terminalreporter: pytest.TerminalReporter, config: pytest.Config
 ) -> None:
     """These options can sit in `addopts`, so they must not turn the gate on by themselves."""
-    if (idle := _given(config.option, _OTHERS)) and not is_active(config.option):
+    if (idle := _given(config.option, _OTHERS)) and not _given(config.option, _ACTIVATING):
         terminalreporter.line(f"evalgate: nothing was judged. --{idle[0]} needs --evalgate too.")
 
 
