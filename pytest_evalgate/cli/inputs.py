@@ -60,7 +60,7 @@ def add_input_arguments(parser: argparse.ArgumentParser, *, reads_results: bool 
     for option, purpose in _NAMED_CHOICES.items():
         group.add_argument(option, action="append", metavar="NAME", help=f"{purpose}; repeatable")
     group.add_argument(
-        "--threshold", type=_threshold, metavar="SCORE", help="the lowest score that passes"
+        "--threshold", type=_threshold, metavar="SCORE", help="the worst score that passes"
     )
     group.add_argument(
         "--category-field", metavar="NAME", help="the field or column that holds the category"
@@ -69,7 +69,7 @@ def add_input_arguments(parser: argparse.ArgumentParser, *, reads_results: bool 
 
 def _threshold(text: str) -> float:
     if (value := number(text)) is None or not math.isfinite(value):
-        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a number such as 0.5")
+        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a number such as 0.5 or 80%")
     return value
 
 

@@ -37,6 +37,16 @@ def keys_of_rows(document: dict[str, Any]) -> list[str]:
     return [key for key, rows in lists if all(isinstance(row, dict) for row in rows)]
 
 
+def rows_of_columns(document: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """The rows, if each key holds a column by row number, as pandas writes a table by default."""
+    first = next(iter(document.values()), None)
+    if not (isinstance(first, dict) and all(map(str.isdecimal, first))):
+        return None
+    if not all(isinstance(c, dict) and c.keys() == first.keys() for c in document.values()):
+        return None
+    return [{name: column[row] for name, column in document.items()} for row in first]
+
+
 def json_columns(path: Path, wanted: Callable[[str], bool]) -> Iterator[Columns]:
     """Rows with only the keys seen so far are decoded without a dictionary for each.
 

@@ -27,6 +27,9 @@ _WORDS = (
     | dict.fromkeys(SKIP_WORDS | MISSING_WORDS, math.nan)
 )
 _DOLLARS = re.compile(r"^([+-]?)\$ ?")
+_UNIT = re.compile(
+    r"([€£¥]?) ?(.*?) ?([%€£¥]|[mnμ]?s|secs?|seconds|min|tokens|USD|EUR|GBP)?", re.DOTALL
+)
 _ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,. '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _PLAIN = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
@@ -36,34 +39,45 @@ class _Written(NamedTuple):
     value: float
     mark: str = ""  # the decimal mark that the text shows or implies
     doubtful: bool = False  # as in 1,234, where the mark could separate thousands instead
+    unit: str = ""
 
 
 def _parsed(text: str) -> _Written | None:
     text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
-    text = _DOLLARS.sub(r"\1", text)
+    if len(text) > 400 or not (parts := _UNIT.fullmatch(_DOLLARS.sub(r"\1", text))):
+        return None
+    before, text, after = parts.groups("")
     doubtful, implied = bool(_ONE_GROUP.fullmatch(text)), ""
     if not doubtful and (grouped := _GROUPED.fullmatch(text)):
         text, implied = text.replace(grouped[1], ""), {",": ".", ".": ","}.get(grouped[1], "")
-    if len(text) > 400 or not _PLAIN.fullmatch(text):
+    if not _PLAIN.fullmatch(text):
         return None
     mark = "," if "," in text else "." if "." in text else implied
-    return _Written(float(text.replace(",", ".")), mark, doubtful)
+    value = float(text.replace(",", "."))
+    # Rounding makes 8.2% the same number as 0.082.
+    value = float(f"{value / 100:.15g}") if after == "%" else value
+    return _Written(value, mark, doubtful, before + after)
 
 
-def number(cell: object) -> float | None:
-    """The number in a single cell, where a lone comma is a decimal mark."""
+def number(cell: object, *, any_unit: bool = False) -> float | None:
+    """The number in a single cell, where a lone comma is a decimal mark.
+
+    A unit is dropped only on request, since another cell could have another.
+    """
     with suppress(ValueError, OverflowError):
         if isinstance(cell, str | int | float):
             return float(cell)
-    return written.value if isinstance(cell, str) and (written := _parsed(cell)) else None
+    written = _parsed(cell) if isinstance(cell, str) else None
+    return written.value if written and (any_unit or written.unit in ("", "%")) else None
 
 
-def measured(cell: object) -> float:
+def measured(cell: object, *, any_unit: bool = False) -> float:
     """A metric's value: 1 or 0 for true or false, and NaN where the cell says that it has none."""
     if cell is None:
         return math.nan
     value = _WORDS.get(keyword(cell[:20])) if isinstance(cell, str) else None
-    if (value := number(cell) if value is None else value) is None or math.isinf(value):
+    value = number(cell, any_unit=any_unit) if value is None else value
+    if value is None or math.isinf(value):
         fix = "Write it without a unit, or leave it empty where there is none."
         raise ValueError(f"{shown(cell, 40)} is not a number. {fix}")
     return value
@@ -78,7 +92,7 @@ class NumberColumn:
     """A table's column as numbers. It may begin at any row, and be absent from any block.
 
     Whether 1,234 is about one or about a thousand shows only in the column's other cells. Where
-    they don't show it, the column is refused.
+    they don't show it, the column is refused. So is one whose numbers differ in their unit.
     """
 
     def __init__(self, *, semicolons: bool) -> None:
@@ -88,19 +102,29 @@ class NumberColumn:
         # For each decimal mark, the first row and cell that have it.
         self._certain: dict[str, tuple[int, str]] = {}
         self._doubtful: dict[str, tuple[int, str]] = {}
+        self._units: dict[str, tuple[int, str]] = {}  # the same for each unit, and for none
+
+    @property
+    def unit(self) -> str:
+        return max(self._units, default="")
 
     def add(self, first_row: int, cells: Sequence[Any]) -> None:
         values = self._all_at_once(first_row, cells)
         if values is None or np.isinf(values).any():
             values = self._one_by_one(first_row, cells)
+        elif "" not in self._units and len(filled := np.flatnonzero(~np.isnan(values))):
+            self._units[""] = (first_row + int(filled[0]), str(cells[filled[0]]))
         self._blocks.append((first_row, values))
 
     def finish(self, size: int) -> Floats:
-        if len(self._certain) > 1:
-            row, cell = max(self._certain.values())
-            other = min(self._certain.values())[1]
-            message = f"{shown(cell)} and {shown(other)} have different decimal marks."
-            raise NotANumber(row, f"{message} Write every number with a point.")
+        for firsts, what, fix in (
+            (self._units, "units", "Write every number in one unit."),
+            (self._certain, "decimal marks", "Write every number with a point."),
+        ):
+            if len(firsts) > 1:
+                (_, other), (row, cell), *_ = sorted(firsts.values())
+                message = f"{shown(cell)} and {shown(other)} have different {what}."
+                raise NotANumber(row, f"{message} {fix}")
         for mark, (row, cell) in self._doubtful.items():
             if mark not in self._certain:
                 message = f"in {shown(cell)}, {mark!r} could mark decimals or thousands."
@@ -129,18 +153,18 @@ class NumberColumn:
         values, seen = np.empty(len(cells)), dict[str, float]()
         for at, cell in enumerate(cells):
             try:
-                if not isinstance(cell, str):
-                    values[at] = measured(cell)
-                    continue
-                if cell not in seen:
-                    seen[cell] = measured(cell)
-                    self._note_mark(first_row + at, cell)
-                values[at] = seen[cell]
+                if (text := str(cell)) not in seen:
+                    seen[text] = measured(cell, any_unit=True)
+                    self._note_style(first_row + at, cell)
+                values[at] = seen[text]
             except ValueError as error:
                 raise NotANumber(first_row + at, str(error)) from None
         return values
 
-    def _note_mark(self, row: int, cell: str) -> None:
-        if (written := _parsed(cell)) and written.mark:
+    def _note_style(self, row: int, cell: object) -> None:
+        if not (written := _parsed(text := str(cell))):
+            return
+        self._units.setdefault(written.unit, (row, text))
+        if written.mark and isinstance(cell, str):
             doubtful = written.doubtful and written.mark in self._doubtful_marks
-            (self._doubtful if doubtful else self._certain).setdefault(written.mark, (row, cell))
+            (self._doubtful if doubtful else self._certain).setdefault(written.mark, (row, text))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, listed, quoted, suggestion
 from ..files import limits
-from ..files.json_rows import keys_of_rows
+from ..files.json_rows import keys_of_rows, rows_of_columns
 from ..files.names import keyword
 from ..files.reading import first_line, is_zip, read_json, suffix
 from ..runs.run import Run
@@ -153,7 +153,8 @@ def _read_json(path: Path, choices: Choices) -> dict[str, Run]:
     if isinstance(document, dict):
         if runs := _read_tool(path, document, choices):
             return runs
-        document = document[keys[0]] if len(keys := keys_of_rows(document)) == 1 else None
+        keys = keys_of_rows(document)
+        document = document[keys[0]] if len(keys) == 1 else rows_of_columns(document)
     if not (isinstance(document, list) and all(isinstance(row, dict) for row in document)):
         message = "expected an array of objects, one for each result, or a known tool's results."
         raise InputError.at(path, None, f"{message} Export the rows alone.")
@@ -161,10 +162,10 @@ def _read_json(path: Path, choices: Choices) -> dict[str, Run]:
 
 
 def _holds_rows(first: dict[str, Any], choices: Choices) -> bool:
-    """Whether an object keeps a table under a key, and isn't a table's first row itself."""
+    """Whether an object keeps a whole table, and isn't a table's first row itself."""
     layout = Layout(choices)
     layout.see(set(map(keyword, first)))
-    return bool(keys_of_rows(first)) and not layout.has_ids
+    return bool((keys_of_rows(first) and not layout.has_ids) or rows_of_columns(first))
 
 
 def _whole_object(line: str) -> dict[str, Any] | None:

@@ -21,6 +21,7 @@ class TableDetails:
     def __init__(self) -> None:
         self.semicolons = False
         self.not_numbers: dict[str, NotANumber] = {}
+        self.units: dict[str, str] = {}
         self._numbers: dict[str, NumberColumn] = {}
         self._mask = masker()
         self._utf8: dict[str, bytearray] = defaultdict(bytearray)
@@ -49,9 +50,10 @@ class TableDetails:
     def finish(self, size: int) -> DetailColumns:
         numbers = {}
         for name in sorted(self._numbers):
+            column = self._numbers.pop(name)
             try:
-                if not np.isnan(column := self._numbers.pop(name).finish(size)).all():
-                    numbers[name] = column
+                if not np.isnan(values := column.finish(size)).all():
+                    numbers[name], self.units[name] = values, column.unit
             except NotANumber as cause:
                 self.not_numbers[name] = cause
         texts = {role: self._texts(role, size) for role in self._utf8}

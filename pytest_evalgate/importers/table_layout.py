@@ -12,7 +12,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "passed": ("passed", "grade", "verdict", "reward"),
     "category": ("category",),
     "cluster": ("cluster", "cluster_id", "clusterid"),
-    "sample": ("sample", "sample_idx", "sampleidx"),
+    "sample": ("sample", "sample_idx", "sampleidx", "trial"),
     "split": ("split",),
     "run_id": ("run_id", "runid"),
     "input": ("input", "user_input"),
@@ -36,13 +36,15 @@ class Layout:
         self.names = dict(_NAMES)
         if self.id_fields:
             self.names["case_id"] = ()
-            self.names["sample"] += () if "trial" in self.id_fields else ("trial",)
         if choices.threshold is not None:
             self.names["passed"] = ("passed", "grade", "verdict", "score", "reward")
         if metrics := choices.names("metric"):
             self.names["passed"] = tuple(map(keyword, metrics))
         if choices.category_field is not None:
             self.names["category"] = (keyword(choices.category_field),)
+        named = {*self.id_fields, *self.names["passed"], *self.names["category"]}
+        for role in ("sample", "run_id"):
+            self.names[role] = tuple(name for name in _NAMES[role] if name not in named)
         self.known = {*_USUAL_NUMBERS, *self.id_fields}.union(*self.names.values())
         self.columns: dict[str, str] = {}  # for each role that the table has
         self.seen: dict[str, None] = {}  # every column's name, in order of appearance
@@ -55,6 +57,8 @@ class Layout:
             if self.is_langsmith and not self.id_fields:
                 # Its `id` is the traced run's, which is new each time.
                 self.names["case_id"] = ("case_id", "example_id")
+        # In an export from LangSmith's site, `id` is the example's.
+        self.is_langsmith |= {"id", "inputs", "reference_outputs", "outputs"} <= set(names)
         self.is_tau_bench |= {"task_id", "trial", "reward", "info"} <= set(names)
         for role, spellings in self.names.items():
             if found := [name for name in spellings if name in names]:

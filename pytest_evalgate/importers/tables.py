@@ -17,6 +17,7 @@ from ..files.json_rows import Columns, Objects, columns_of, json_columns
 from ..files.names import keyword, lookalikes, name_text, split_name, storable
 from ..runs.columns import Coded, Coder
 from ..runs.details import DetailColumns
+from ..runs.labels import unit_label
 from ..runs.records import FORMAT_VERSION, End, Header
 from ..runs.run import GRADE, Run, with_usual_repeats
 from ..stats.arrays import Ints
@@ -28,6 +29,7 @@ from .table_layout import DEFAULT_CATEGORY, TEXT_ROLES, Layout, compound_id
 
 _CODED_ROLES = ("passed", "category", "cluster", "sample", "split", "run_id")
 _ROWS_PER_BLOCK = 500
+_NO_ERROR = ("", "nan", "none", "null")
 
 
 def read_csv_table(path: Path, choices: Choices) -> dict[str, Run]:
@@ -125,7 +127,7 @@ class _Table:
         self.crashed_rows += (
             row
             for row, error in enumerate(errors, first)
-            if isinstance(error, str) and error.strip()
+            if isinstance(error, str) and error.strip().casefold() not in _NO_ERROR
         )
 
     def _ids(self, block: Columns) -> list[str]:
@@ -201,13 +203,15 @@ class _Table:
         return names.mapped(lambda name: name or DEFAULT_CATEGORY)
 
     def _samples(self) -> Ints:
-        if "sample" in self.coders:
-            samples = self._converted(self._raw("sample"), grades.sample_number)
+        raw = self._raw("sample")
+        # Without any number, the column holds something else, such as the sample's text.
+        if any(number(cell) is not None for cell in raw.values):
+            samples = self._converted(raw, grades.sample_number)
             numbers: Ints = np.array(samples.values)[samples.codes]
             return numbers
         numbers = np.zeros(len(self.keys), dtype=np.int32)
         # LangSmith gives each repetition a row, and doesn't number them.
-        if self.layout.is_langsmith and self.layout.id_columns == ["example_id"]:
+        if self.layout.is_langsmith and self.layout.id_columns in (["example_id"], ["id"]):
             drawn: Counter[str] = Counter()
             for row, key in enumerate(self.keys):
                 numbers[row], drawn[key] = drawn[key], drawn[key] + 1
@@ -255,6 +259,9 @@ class _Table:
         if threshold is not None:
             if name in unreadable and not self.layout.role_of(name):
                 raise InputError(unreadable[name])
+            if threshold > 1 and self.details.units.get(name) == "%":
+                message = f"{quoted(name)} holds percentages. Write --threshold {threshold:g}%."
+                raise InputError.at(self.path, None, message)
             # Beside a score, or a threshold such as 7, the 1s and 0s of `passed` are no scores.
             is_plain = all(number(cell) in (None, 0, 1) for cell in raw.values)
             is_meant = 0 < threshold <= 1 and "score" not in self.layout.seen
@@ -286,6 +293,8 @@ class _Table:
             unreadable=unreadable,
         )
         run_ids = self._raw("run_id").mapped(name_text)
+        if 1 < size == len(run_ids.values) == len(set(self.keys)) and "" not in run_ids.values:
+            run_ids = Coded.constant("", size)  # Tracing tools give each call a `run_id`.
         if len(run_ids.values) > limits.REPEATS:
             message = f"it has more than the limit of {limits.REPEATS:,} `run_id`s. Split it."
             raise InputError.at(self.path, None, message)
@@ -304,6 +313,7 @@ class _Table:
 
     def _header(self, run_id: str) -> Header:
         labels = self.choices.labels("metric")
+        labels |= {unit_label(name): unit for name, unit in self.details.units.items() if unit}
         return Header(FORMAT_VERSION, run_id or storable(self.path.name), "imported", labels=labels)
 
 

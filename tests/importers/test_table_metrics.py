@@ -65,6 +65,9 @@ def test_a_score_that_gives_the_grade_is_still_a_metric():
         (["0,5", "1,234", "1.234,5", "0,125"], [0.5, 1.234, 1234.5, 0.125]),
         (["1,234,567", "1\u202f234", "1'234.5", "1.234"], [1234567, 1234, 1234.5, 1.234]),
         (["\u22122", "\uff15", "1e-3", " 7 "], [-2, 5, 0.001, 7]),
+        (["85%", "8.2 %", "", "100%"], [0.85, 0.082, None, 1]),
+        (["12 ms", "1,234.5ms", "N/A"], [12, 1234.5, None]),
+        (["0,02 €", "€1"], [0.02, 1]),
         (["1", "", "NaN", "#N/A", "null"], [1, None, None, None, None]),
     ],
 )
@@ -75,8 +78,10 @@ def test_numbers_as_people_write_them(cells, expected):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1", "12 ms"], "'12 ms' is not a number"),
-        (["1", "85%"], "'85%' is not a number"),
+        (["1", "12 ms"], "'12 ms' and '1' have different units"),
+        (["900 ms", "1.2 s"], "'1.2 s' and '900 ms' have different units"),
+        (["1", "2 apples"], "'2 apples' is not a number"),
+        (["1", "85%"], "'85%' and '1' have different units"),
         (["1", "inf"], "'inf' is not a number"),
         (["1", "1,2,3"], "'1,2,3' is not a number"),
         (["980", "1,234"], "could mark decimals or thousands"),
@@ -136,3 +141,33 @@ def test_a_bad_cell_is_refused_once_the_policy_names_its_column(cli, command):
     Path("gate.yaml").write_text("metrics: {Latency: {better: lower, margin: 20%}}")
     done = cli(*command, "t.csv")
     assert (done.code, "t.csv, line 3: in the column 'latency', '12 ms'" in done.text) == (4, True)
+
+
+def test_a_unit_far_below_plain_numbers_is_noticed():
+    assert "different units" in costs(*["1"] * 600, "2 s").unreadable["cost"]
+
+
+def test_a_threshold_on_percentages_is_a_share():
+    assert list(table("id,score\na,85%\nb,7%\n", threshold=0.85).outcomes) == ["pass", "fail"]
+    with pytest.raises(InputError, match="Write --threshold 80%"):
+        read_run("t.csv", threshold=80)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "settings", "code", "words"),
+    [
+        ("100 ms", "200 ms", "better: lower, margin: 50", 1, "BLOCKED"),
+        ("100 ms", "2 s", "better: lower, margin: 50", 4, "ms in evalgate-baseline.jsonl and s in"),
+        ("85%", "40", "margin: 5%", 4, "no unit in b.csv"),
+        ("85%", "40%", "margin: 0.05", 1, "BLOCKED"),
+        ("85%", "40%", "margin: 5", 4, "Write 5%, or 0.05"),
+        ("85%", "85%", "margin: 5%, ceiling: 100%", 0, ""),
+    ],
+)
+def test_a_column_with_a_unit_is_gated_in_that_unit(cli, before, after, settings, code, words):
+    for name, cell in (("a.csv", before), ("b.csv", after)):
+        Path(name).write_text("id,m\n" + "".join(f"q{n},{cell}\n" for n in range(30)))
+    Path("gate.yaml").write_text(f"metrics: {{M: {{{settings}}}}}")
+    promoted = cli("promote", "a.csv")
+    done = promoted if promoted.code else cli("compare", "evalgate-baseline.jsonl", "b.csv")
+    assert (done.code, words in done.text) == (code, True)

@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,12 @@ SAVED_AS = {
     "JSON Lines under another name": ("t.log", LINES.rstrip()),
     "keys that differ by row": ("t.jsonl", LINES.replace("passed", "Passed", 1)),
     "array": ("t.json", json.dumps(OBJECTS, indent=2)),
+    "by column, as from pandas": (
+        "t.json",
+        json.dumps({key: {n: row[key] for n, row in enumerate(OBJECTS)} for key in OBJECTS[0]}),
+    ),
+    "a run_id for each call": ("t.jsonl", re.sub("{", lambda m: f'{{"run_id":{m.end()},', LINES)),
+    "a sample's text": ("t.jsonl", LINES.replace("{", '{"sample": "Hello",')),
     "array under another name": ("t.jsonl", json.dumps(OBJECTS)),
 }
 
@@ -134,3 +141,14 @@ def test_keys_that_appear_far_down_a_long_file_are_read():
     run = read_run(saved("".join(json.dumps(row) + "\n" for row in rows), "t.jsonl"))
     assert list(run.outcomes) == ["fail", "pass"] * 10_000
     assert list(run.categories) == ["default"] * 19_999 + ["late"]
+
+
+def test_trials_are_repeats_unless_an_option_names_their_column():
+    assert read_run(saved("id,trial,passed\na,0,1\na,1,0\n")).samples.tolist() == [0, 1]
+    run = read_run(saved("sample,run_id,passed\n7,x,1\n7,y,0\n"), id_field=["sample", "run_id"])
+    assert (run.keys, run.samples.tolist()) == (["7/x", "7/y"], [0, 0])
+
+
+def test_an_export_from_langsmiths_site_has_repeats_and_errors():
+    text = "id,inputs,reference_outputs,outputs,error,correct\na,,,,None,1\na,,,,429,0\n"
+    assert list(read_run(saved(text), metric="correct").outcomes) == ["pass", "error"]
