@@ -32,7 +32,14 @@ _VERDICTS = {
     "select-best": re.compile(r"Output (not )?selected"),
 }
 # These kinds pass on the judge's own words.
-_FREE_WORDED = {"llm-rubric", "agent-rubric", "search-rubric", "g-eval", "conversation-relevance"}
+_FREE_WORDED = {
+    "llm-rubric",
+    "agent-rubric",
+    "search-rubric",
+    "g-eval",
+    "conversation-relevance",
+    "trajectory:goal-success",
+}
 _FACTUALITY = {"factuality", "model-graded-factuality"}
 _JUDGED = {*_VERDICTS, *_FREE_WORDED, *_FACTUALITY, "moderation", "promptfoo"}
 
@@ -113,7 +120,8 @@ def _judge_name(provider: Any) -> str:
 
 def _kind(assertion: dict[str, Any] | None) -> str:
     """`similar` for `not-similar:cosine`."""
-    return str((assertion or {}).get("type", "")).removeprefix("not-").partition(":")[0]
+    kind = str((assertion or {}).get("type", "")).removeprefix("not-")
+    return kind if kind in _FREE_WORDED else kind.partition(":")[0]
 
 
 def _used_tokens(check: Check) -> bool:

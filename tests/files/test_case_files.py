@@ -15,6 +15,7 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_a_mutated_case_file_gives_cases_or_a_clear_error(tmp_path, name):
     path, refused = tmp_path / name, 0
     for seed in range(400):

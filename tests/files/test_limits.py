@@ -57,6 +57,7 @@ def capped():
 
 
 @pytest.mark.parametrize("limit", CASES)
+@pytest.mark.slow
 def test_input_past_a_limit_is_refused(tmp_path, limit):
     name, write, message = CASES[limit]
     (tmp_path / "fine.jsonl").write_bytes(ROW)

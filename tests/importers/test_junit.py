@@ -46,6 +46,7 @@ def no_other_plugins(monkeypatch):
 
 
 @pytest.mark.parametrize("traceback", ["auto", "short", "native"])
+@pytest.mark.slow
 def test_pytest_tells_errors_from_wrong_answers(pytester, traceback):
     pytester.makepyfile(test_bot=SUITE)
     pytester.runpytest(*OPTIONS, f"--tb={traceback}")
@@ -117,12 +118,14 @@ def test_no_parameter_reaches_the_baseline(cli, tmp_path):
 @pytest.mark.parametrize(
     "second", ["import absent_module", "def test_b(): raise KeyboardInterrupt"]
 )
+@pytest.mark.slow
 def test_a_run_that_broke_off_has_a_problem(pytester, second):
     pytester.makepyfile(test_a="def test_a(): pass", test_b=second)
     pytester.runpytest(*OPTIONS, "--continue-on-collection-errors", no_reraise_ctrlc=True)
     assert "is not whole" in read_run("r.xml").end.problems[0]
 
 
+@pytest.mark.slow
 def test_the_gates_own_report_is_refused(pytester):
     pytester.makepyfile("import pytest\n@pytest.mark.evalgate\ndef test_a(): assert 0")
     pytester.runpytest(*OPTIONS, "-p", "evalgate", "--evalgate-save=run.jsonl")

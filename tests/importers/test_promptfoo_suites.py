@@ -196,3 +196,12 @@ def test_a_failure_that_no_assertion_gave_is_an_error(error):
     rows = [result(0, False) | {"error": "wrong"}]
     rows += [result(1, False) | {"failureReason": 0, "error": error}]
     assert list(read_run(save("r.json", rows)).outcomes) == ["fail", "error"]
+
+
+def test_the_judge_of_an_agents_goal_is_named():
+    checks = [{"type": "not-trajectory:goal-success"}, {"type": "trajectory:tool-used"}]
+    rows = [result(0, **{"assert": checks}, options={"provider": "lenient"})]
+    labels = read_run(save("r.json", rows)).header.labels
+    assert {name: labels[name] for name in labels if "grader" in name} == {
+        "grader of trajectory:goal-success": "lenient"
+    }

@@ -107,6 +107,7 @@ def test_a_doubtful_score_gives_no_grade():
         table('id,score\na,"1,234"\n', threshold=2)
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(-(10**10), 10**10), min_size=1), st.sampled_from([",.", ".,", " ,"]))
 def test_amounts_are_read_back_in_any_style(cents, marks):
     column = NumberColumn(semicolons=marks[1] == ",")
