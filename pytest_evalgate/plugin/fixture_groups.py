@@ -3,8 +3,21 @@
 import pytest
 
 from . import private
+from .private import Node
 
-_KEPT_BY_NEIGHBOURS = ("class", "module", "package")
+_OWNERS: dict[str, type[Node]] = {
+    "class": pytest.Class,
+    "module": pytest.Module,
+    "package": pytest.Package,
+}
+
+
+def owner_of_scope(scope: str, item: pytest.Item) -> Node:
+    """The node whose teardown ends a fixture of this scope."""
+    if scope == "function":
+        return item
+    parent = item.getparent(_OWNERS[scope]) if scope in _OWNERS else None
+    return parent or (item if scope == "class" else item.session)
 
 
 def fixture_group(item: pytest.Function) -> str:
@@ -15,7 +28,7 @@ def fixture_group(item: pytest.Function) -> str:
     needs = [f.argnames for name, f in fixtures.items() if name != "evalgate"]
     needs.append(tuple(private.argument_names(item)))
     owner: pytest.Collector | None = None
-    if any("request" in names for names in needs) or not scopes.isdisjoint(_KEPT_BY_NEIGHBOURS):
+    if any("request" in names for names in needs) or not scopes.isdisjoint(_OWNERS):
         owner = item.getparent(pytest.Class) or item.getparent(pytest.Module)
     indices = item.callspec.indices if hasattr(item, "callspec") else {}
     variants = [

@@ -45,11 +45,13 @@ class RunningSample:
         return Attempt(recorder, self.task.settings)
 
     def try_again(self) -> None:
-        """A wrong answer stands, whatever a later try gives."""
-        if not self.attempt.is_wrong:
-            if self.attempt.kind == "error":
-                self.record()
-            self.attempt = self._new_attempt()
+        """A wrong answer stands, so a plugin's further try at it calls nothing."""
+        if self.attempt.is_wrong:
+            vars(self.item)["runtest"] = lambda: None
+            return
+        if self.attempt.kind == "error":
+            self.record()
+        self.attempt = self._new_attempt()
 
     def record(self) -> None:
         attempt = self.attempt

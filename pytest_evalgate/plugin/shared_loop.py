@@ -16,6 +16,7 @@ from typing import Any
 import pytest
 
 from . import private
+from .fixture_groups import owner_of_scope
 from .private import Fixture
 from .samples import TASK
 
@@ -37,7 +38,7 @@ def runs_on_asyncio(item: pytest.Function) -> bool:
 class SharedLoop:
     def __init__(self, loop: asyncio.AbstractEventLoop, items: Sequence[pytest.Item]) -> None:
         self._loop = loop
-        self._ordinary = _sharing_async_fixtures_with_evals(items)
+        self._ordinary = _sharing_a_loop_with_evals(items)
 
     def _has(self, item: pytest.Item) -> bool:
         return (TASK in item.stash or item in self._ordinary) and _can_share(item)
@@ -126,16 +127,27 @@ def _can_share(item: pytest.Item) -> bool:
     )
 
 
-def _sharing_async_fixtures_with_evals(items: Sequence[pytest.Item]) -> set[pytest.Item]:
+def _ties_to_a_loop(item: pytest.Item) -> set[object]:
+    """What the item has in common with those that must be on its loop."""
+    fixtures = (f for f in private.fixtures_of(item) if f.scope != "function" and _is_async(f))
+    ties: set[object] = set(fixtures)
+    if type(item).__module__.startswith("pytest_asyncio"):
+        marker = item.get_closest_marker("asyncio")
+        scope = marker and (marker.kwargs.get("loop_scope") or marker.kwargs.get("scope"))
+        scope = scope or item.config.getini("asyncio_default_test_loop_scope")
+        ties.add(owner_of_scope(scope, item))
+    return ties
+
+
+def _sharing_a_loop_with_evals(items: Sequence[pytest.Item]) -> set[pytest.Item]:
     """The ordinary tests that need the loop too, directly or through one another."""
-    uses = {
-        item: {f for f in private.fixtures_of(item) if f.scope != "function" and _is_async(f)}
-        for item in items
-    }
-    fixtures = {fixture for item in items if TASK in item.stash for fixture in uses[item]}
+    if all(TASK in item.stash for item in items):
+        return set()
+    uses = {item: _ties_to_a_loop(item) for item in items}
+    ties = {tie for item in items if TASK in item.stash for tie in uses[item]}
     waiting = {item for item in items if uses[item] and TASK not in item.stash}
     found: set[pytest.Item] = set()
-    while joined := {item for item in waiting - found if uses[item] & fixtures}:
+    while joined := {item for item in waiting - found if uses[item] & ties}:
         found |= joined
-        fixtures.update(*(uses[item] for item in joined))
+        ties.update(*(uses[item] for item in joined))
     return found

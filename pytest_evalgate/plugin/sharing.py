@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from . import private
+from .fixture_groups import owner_of_scope
 from .private import Fixture, Node
 from .shared_loop import runs_on_asyncio
 from .side_effects import SideEffects
@@ -27,11 +28,6 @@ _SAFE_PLUGINS = {
 }
 _CALL_HOOKS = ("pytest_runtest_protocol", "pytest_runtest_call", "pytest_pyfunc_call")
 _ALONE_MARKERS = ("filterwarnings", "langsmith", "no_cover")
-_OWNERS: dict[str, type[Node]] = {
-    "class": pytest.Class,
-    "module": pytest.Module,
-    "package": pytest.Package,
-}
 
 
 class _WiderFixture(NamedTuple):
@@ -91,51 +87,73 @@ class Sharing:
             yield "this release of pytest-check"
         is_async = inspect.iscoroutinefunction(item.obj)
         unsafe = [f for f in private.fixtures_of(item) if self._is_unsafe(f, item, is_async)]
-        for fixture in unsafe:
-            name = fixture.argname
-            yield "setup and teardown functions" if "_xunit_" in name else f"the fixture `{name}`"
-        if used := self._effects.process_wide(item.obj):
+        yield from (_described(fixture.argname, item) for fixture in unsafe)
+        used = self._effects.process_wide(item.obj)
+        if used := used or ("" if is_async else self._effects.needs_main_thread(item.obj)):
             yield f"its use of `{used.lstrip('.')}`"
+        wider = [f.argname for f in private.fixtures_of(item) if f.scope != "function"]
+        if setting := self._effects.setting_from_case(item.obj, wider):
+            yield f"its change to `{setting}`"
         if "request" in private.argument_names(item) and any(
             name.endswith(".addfinalizer") for name in self._effects.names(item.obj)
         ):
             yield "the fixture `request`"
-        modules = [type(item).runtest.__module__]
-        for hook in _CALL_HOOKS:
-            modules += [
-                impl.function.__module__ for impl in getattr(item.ihook, hook).get_hookimpls()
-            ]
-        for module in modules:
-            if module.partition(".")[0] not in _SAFE_PLUGINS:
-                yield f"a hook around each test in `{module}`"
+        yield from self._hooks_in_the_way(item)
+
+    def _hooks_in_the_way(self, item: pytest.Function) -> Iterator[str]:
+        if not _is_known(type(item).runtest):
+            yield f"a hook around each test in `{type(item).runtest.__module__}`"
+        plugins = self._config.pluginmanager
+        installed = [plugin for plugin, _ in plugins.list_plugin_distinfo()]
+        for hook in (*_CALL_HOOKS, "pytest_runtest_setup", "pytest_runtest_teardown"):
+            for impl in getattr(item.ihook, hook).get_hookimpls():
+                function = impl.function
+                if _is_known(function):
+                    continue
+                if hook in _CALL_HOOKS or (
+                    self._effects.is_own(function)
+                    and self._effects.changes_shared_state(function, ())
+                ):
+                    remedy = f", which `-p no:{impl.plugin_name}` turns off"
+                    reason = f"a hook around each test in `{function.__module__}`"
+                    yield reason + remedy * (impl.plugin in installed)
 
     def _is_unsafe(self, fixture: Fixture, item: pytest.Function, is_async: bool) -> bool:
         if private.is_parameter(fixture):
             return False
-        if not is_async and self._effects.bound_to_a_thread(fixture.func):
+        if not is_async and self._effects.makes_thread_bound(fixture.func):
             return True
-        if _owner(fixture.scope, item) is not item:
+        if owner_of_scope(fixture.scope, item) is not item:
             return False
-        if _is_known(fixture) or not self._effects.is_own(fixture.func):
+        if _is_known(fixture.func) or not self._effects.is_own(fixture.func):
             return fixture.argname not in _SAFE_FIXTURES
         return self._changes_state(fixture, _wider_arguments(fixture, item))
 
     def _wider(self, item: pytest.Item) -> Iterator[_WiderFixture]:
         indices = item.callspec.indices if hasattr(item, "callspec") else {}
         for fixture in private.fixtures_of(item):
-            if (owner := _owner(fixture.scope, item)) is not item:
+            if (owner := owner_of_scope(fixture.scope, item)) is not item:
                 changes = self._changes_state(fixture, _wider_arguments(fixture, item))
                 yield _WiderFixture(owner, fixture, indices.get(fixture.argname, 0), changes)
 
     def _changes_state_now(self, fixture: Fixture, shared: tuple[str, ...]) -> bool:
-        if _is_known(fixture):
+        if _is_known(fixture.func):
             return fixture.argname.startswith(("_xunit_", "_unittest_"))
         return self._effects.changes_shared_state(fixture.func, shared)
 
 
-def _is_known(fixture: Fixture) -> bool:
+def _is_known(function: object) -> bool:
     """Whether pytest, or a plugin that is known to be safe, defines it."""
-    return fixture.func.__module__.partition(".")[0] in _SAFE_PLUGINS
+    return function.__module__.partition(".")[0] in _SAFE_PLUGINS
+
+
+def _described(name: str, item: pytest.Function) -> str:
+    if "_xunit_" in name:
+        return "setup and teardown functions"
+    users = [f.argname for f in private.fixtures_of(item) if name in f.argnames]
+    if users and name not in private.argument_names(item):
+        return f"the fixture `{name}`, which `{users[0]}` uses"
+    return f"the fixture `{name}`"
 
 
 def _wider_arguments(fixture: Fixture, item: pytest.Item) -> tuple[str, ...]:
@@ -144,11 +162,3 @@ def _wider_arguments(fixture: Fixture, item: pytest.Item) -> tuple[str, ...]:
         return ()
     wider = {f.argname for f in private.fixtures_of(item) if f.scope != fixture.scope}
     return tuple(name for name in fixture.argnames if name in wider or name == "request")
-
-
-def _owner(scope: str, item: pytest.Item) -> Node:
-    """The node whose teardown ends a fixture of this scope."""
-    if scope == "function":
-        return item
-    parent = item.getparent(_OWNERS[scope]) if scope in _OWNERS else None
-    return parent or (item if scope == "class" else item.session)

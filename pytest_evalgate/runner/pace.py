@@ -9,7 +9,6 @@ from ..runs.keys import concealed
 _SLOW_SECONDS = 10.0
 _MOST_BUSY_SHARE = 0.25  # A process that computes for longer than this gains little from threads.
 _LEAST_SAMPLES = 4
-_MOST_REASONS = 5
 
 
 class Pace:
@@ -32,7 +31,7 @@ class Pace:
     def notes_on_running_alone(self) -> list[str]:
         return [
             f"{listed(sorted(evals), 4)} ran one sample at a time, because of {reason}."
-            for reason, evals in sorted(self._alone.items())[:_MOST_REASONS]
+            for reason, evals in sorted(self._alone.items())
         ]
 
     def hints_for_serial_run(self) -> list[str]:

@@ -168,6 +168,22 @@ async def test_ordinary(of_session): assert asyncio.get_running_loop() is of_ses
     assert sorted(flight.logged("open")) == sorted(flight.logged("close")) == expected
 
 
+@pytest.mark.parametrize("scope", ["module", "session"])
+def test_an_ordinary_test_stays_on_the_loop_that_it_shares_with_evals(flight, scope):
+    flight.module(f"""
+pytestmark = pytest.mark.asyncio(loop_scope="{scope}")
+loops = set()
+async def use_client():
+    loops.add(asyncio.get_running_loop())
+    assert len(loops) == 1
+async def test_before(): await use_client()
+@cases(2)
+async def test_it(case): await use_client(); await acall(case["id"], until=2)
+async def test_after(): await use_client()
+""").run(4, *ASYNCIO)
+    flight.assert_all_pass(2)
+
+
 def test_each_sample_has_its_own_fixtures_values_and_output(flight):
     flight.module("""
 class Client:
@@ -210,6 +226,15 @@ ALONE = {
     "`capsys`": "@cases(2)\ndef test_x(case, capsys):",
     "`caplog`": "@cases(2)\ndef test_x(case, caplog):",
     "`setting`": FIXTURE.format("STATE.clear()"),
+    "`place`": "ONE = threading.Lock()\n@pytest.fixture\ndef place():\n    with ONE: yield\n"
+    "@cases(2)\ndef test_x(case, place):",
+    "`sys.model`": "@cases(2)\ndef test_x(case):\n    sys.model = case['id']; del sys.model",
+    "`sqlite3.Connection": "import sqlite3\nDB = sqlite3.connect(':memory:')\n"
+    "@cases(2)\ndef test_x(case):\n    DB.execute('select 1')",
+    "run_until_complete`": "@cases(2)\ndef test_x(case):\n"
+    "    if case['n'] < 0: case['loop'].run_until_complete(acall('never'))",
+    "`monkeypatch`, which `key` uses": "@pytest.fixture\ndef key(monkeypatch): pass\n"
+    "@cases(2)\ndef test_x(case, key):",
     "`filterwarnings`": "@pytest.mark.filterwarnings('error')\n@cases(2)\ndef test_x(case):",
     "mock.patch`": "@cases(2)\n@mock.patch('os.getlogin', str)\ndef test_x(case):",
 }
@@ -246,6 +271,18 @@ def pytest_runtest_call(item):
     source = "@cases(3)\ndef test_it(case): assert case['id'] in os.environ['CURRENT']"
     assert "`conftest`" in flight.module(hook, "conftest").module(source).run(4).text
     flight.assert_all_pass(3)
+
+
+@pytest.mark.parametrize(
+    ("body", "most"),
+    [("os.environ['CASE'] = item.name", 1), ("if 'slow' in item.keywords: pytest.skip()", 3)],
+)
+def test_a_setup_hook_stops_the_overlap_only_if_it_changes_something(flight, body, most):
+    hook = f"import os, pytest\ndef pytest_runtest_setup(item):\n    {body}"
+    flight.project.write("conftest.py", hook)
+    outcome = flight.module(f"@cases(3)\ndef test_it(case): call(case['id'], {most})").run(3)
+    assert max(flight.company().values()) == most
+    assert ("a hook around each test in `conftest`" in outcome.text) == (most == 1)
 
 
 def test_a_hook_in_another_folder_slows_nothing_here(flight):

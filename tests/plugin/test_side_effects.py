@@ -7,7 +7,7 @@ import pytest
 from pytest_evalgate.plugin.side_effects import SideEffects
 
 MODULE = """
-import logging, os, random, time, pytest
+import functools, logging, os, random, shutil, threading, time, pytest
 from contextlib import contextmanager
 from os import environ
 from unittest import mock
@@ -31,6 +31,16 @@ def using(name):
 def fresh_bot():
     BOT.reset()
     return BOT
+LOCK = threading.Lock()
+def get_bot(): return BOT
+def get_client(): return Client()
+@functools.cache
+def settings(): return Client()
+class Region:
+    def __init__(self, name): self.name = name
+    def apply(self): self.export()
+    def export(self): os.environ["REGION"] = self.name
+REGION = Region("eu")
 class Using:
     def __enter__(self): SETTINGS["model"] = "a"
 
@@ -48,9 +58,26 @@ OWN = [
     "global count; count += 1",
     "if not os.environ.get('KEY'): pytest.skip()",
     "bot = Client(); reset(bot); return bot",
+    "client = get_client(); yield client; client.close()",
+    "with shared() as client: yield client",
+    "with threading.Timer(1, print) as timer: yield timer",
+    "with LOCK: MADE.append(1)",
+    "shutil.rmtree(tmp_path / 'a')",
+    "region = Region('eu'); return region.name",
+    "self = Client(); self.bot = Client(); yield; self.bot.close()",
 ]
 SHARED = [
     "BOT.reset()",
+    "with LOCK: yield",
+    "with shared: yield",
+    "with shared.connection() as connection: yield connection",
+    "LOCK.acquire(); yield; LOCK.release()",
+    "key = shared.get(); yield key; shared.put(key)",
+    "shutil.rmtree('work'); os.makedirs('work')",
+    "bot = get_bot(); bot.reset(); return bot",
+    "current = settings(); current.model = 'a'",
+    "logger = logging.getLogger(); logger.addHandler(Client())",
+    "self = Client(); self.bot.reset()",
     "return fresh_bot()",
     "with Using() as value: yield value",
     "shared.cls.client = Client()",
@@ -73,6 +100,8 @@ PROCESS_WIDE = [
     "environ['A'] = 'b'",
     "old = os.environ.pop('A')",
     "os.chdir(tmp_path)",
+    "region = Region('eu'); region.apply()",
+    "return REGION.apply()",
     "random.seed(0)",
     "with mock.patch.object(BOT, 'ask') as ask: yield ask",
     "with replace('a.b') as fake: yield fake",
