@@ -9,12 +9,11 @@ import contextvars
 import ctypes
 import inspect
 import queue
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,17 +34,33 @@ class Call:
     thread: int | None = None
 
 
+class _ThreadForEach(ThreadPoolExecutor):
+    """For `asyncio.to_thread`. The usual executor has few threads, and Ctrl-C waits for them."""
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        future: Future[Any] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(*arguments, **keywords))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=run, name="evalgate-call", daemon=True).start()
+        return future
+
+
 class InFlight:
     """Its length counts every call that has started and that `finished` has not yet returned."""
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        # The calls share `asyncio.to_thread`, which by default has only a few threads.
-        self.loop.set_default_executor(ThreadPoolExecutor(max_workers=sys.maxsize))
+        self.loop.set_default_executor(_ThreadForEach())
         self._calls: dict[Call, asyncio.Task[None] | None] = {}
         self._ended: deque[Call] = deque()
         self._ending = threading.Lock()
-        self._waiting = False
+        self._woken = self.loop.create_future()
         self._jobs: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
         self._threads = 0
         self._idle_threads = threading.Semaphore(0)
@@ -67,16 +82,15 @@ class InFlight:
 
     def finished(self, wait: float | None) -> Call | None:
         """The next call to end within `wait` seconds. With None, it waits as long as it takes."""
-        timer = None
-        self._waiting = True
-        try:
-            if self._ended or wait is not None:
-                timer = self.loop.call_later(0 if self._ended else wait or 0, self._wake)
-            self.loop.run_forever()
-        finally:
-            self._waiting = False
-            if timer:
-                timer.cancel()
+        # Stopping the loop instead would also stop a nested run of it, as under nest_asyncio.
+        self._woken, timer = self.loop.create_future(), None
+        if self._ended or wait == 0:
+            self._wake()
+        elif wait is not None:
+            timer = self.loop.call_later(wait, self._wake)
+        self.loop.run_until_complete(self._woken)
+        if timer:
+            timer.cancel()
         return self._take() if self._ended else None
 
     def abandon(self) -> list[Call]:
@@ -104,8 +118,8 @@ class InFlight:
         return call
 
     def _wake(self) -> None:
-        if self._waiting:  # at other times the loop runs for a fixture, and must go on
-            self.loop.stop()
+        if not self._woken.done():
+            self._woken.set_result(None)
 
     def _begin(self, call: Call) -> None:
         call.began = time.perf_counter()

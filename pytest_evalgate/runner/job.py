@@ -80,6 +80,7 @@ class Job:
         if gates and baseline:
             refuse_own_answers(baseline.header, header)
         concurrency = _parsed("concurrency", options.concurrency, values.concurrency)
+        budget = None if options.budget is None else amount("--evalgate-budget", options.budget)
         return cls(
             options=options,
             policy=policy,
@@ -92,7 +93,7 @@ class Job:
             gates=gates,
             repeats=_parsed("repeat", options.repeat, values.repeats),
             concurrency=concurrency or policy.concurrency,
-            budget=None if options.budget is None else amount("--evalgate-budget", options.budget),
+            budget=None if regrade else budget,  # A stored answer's cost was paid long ago.
             save=save,
             reports=reports,
             paths=[] if options.names_paths else _policy_paths(own),

@@ -58,12 +58,11 @@ class Options:
             )
         if self.renew and not self.new_only:
             raise InputError("--evalgate-renew adds to --evalgate-new-only. Give that option too.")
-        for name in ("repeat", "budget"):
-            if self.regrade is not None and getattr(self, name) is not None:
-                raise InputError(
-                    "--evalgate-regrade grades each stored answer once and keeps its cost, so "
-                    f"--evalgate-{name} can't apply. Leave it out."
-                )
+        if self.regrade is not None and self.repeat is not None and not self.new_only:
+            raise InputError(
+                "--evalgate-regrade grades each stored answer once, so --evalgate-repeat can't "
+                "apply. Leave it out."
+            )
         if self.seed is not None and not self.early_stop:
             raise InputError(
                 "--evalgate-seed orders a run that may stop. Add --evalgate-early-stop."
