@@ -1,7 +1,6 @@
 """One try at a sample: what each thing that a test can do counts as."""
 
 import inspect
-import os
 import re
 import traceback
 import unittest
@@ -10,7 +9,7 @@ from typing import Literal
 
 import pytest
 
-from ..files.secrets import MASK, is_secret, masked
+from ..files.secrets import MASK, known_secrets, masked
 from ..policy.model import Settings
 from ..runner.answers import NoStoredAnswer
 from ..runner.recorder import Recorder, kept_text
@@ -101,7 +100,7 @@ def is_boolean(value: object) -> bool:
 def without_secrets(message: str) -> str:
     """pytest shortens the values in an assertion's message, which can leave part of a secret."""
     message, size = masked(message), _SHORTEST_PIECE_OF_SECRET
-    for secret in (value for name, value in os.environ.items() if is_secret(name, value)):
+    for secret in known_secrets():
         pieces = (secret[at : at + size] for at in range(len(secret) - size + 1))
         if found := [re.escape(piece) for piece in pieces if piece in message]:
             starts = [match.start() for match in re.finditer(f"(?={'|'.join(found)})", message)]

@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any
 
 import pytest
@@ -27,6 +27,10 @@ from .uncollected import UNKNOWN, uncollected_files
 
 def usage_error(error: InputError) -> pytest.UsageError:
     return pytest.UsageError(Line(masked(f"evalgate: {error}")).for_stream(sys.stderr))
+
+
+def _eval_names(keys: Iterable[str]) -> set[str]:
+    return {key.partition("[")[0] for key in keys}
 
 
 def start_controller(config: pytest.Config) -> Link:
@@ -139,7 +143,9 @@ class Controller:
         plan = self.coordinator.plan
         if plan is None or not plan.may_be_pruned_from:
             return [UNKNOWN]
-        return uncollected_files(self.config, plan.job.policy, plan.whole_files)
+        held = plan.baseline.keys if plan.baseline else ()
+        absent = _eval_names(held) - _eval_names(case.key for case in plan.collected)
+        return uncollected_files(self.config, plan.job.policy, plan.whole_files, absent)
 
     def _width(self) -> int | None:
         reporter = self.config.pluginmanager.get_plugin("terminalreporter")

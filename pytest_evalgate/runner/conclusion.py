@@ -131,7 +131,9 @@ def _updated(coordinator: Coordinator, run: Run, width: int | None) -> Ending:
     job = coordinator.job
     collected = coordinator.plan.collected if coordinator.plan else []
     try:
-        update = update_baseline(job.baseline_path, run, job.policy, job.update_scope, collected)
+        update = update_baseline(
+            job.baseline_path, run, job.policy, job.update_scope, collected, job.stored_answers
+        )
     except (UnfitRun, InputError) as reason:
         return _refused(f"The baseline is unchanged. {reason}", width)
     name = relative_path(job.baseline_path, job.options.here)

@@ -99,6 +99,9 @@ class InFlight:
         for call in self._calls:
             self._stop(call, KeyboardInterrupt)
         self._calls.clear()
+        # One turn of the loop cancels the tasks, and clears what the interrupted turn left.
+        self.loop.call_soon(self.loop.stop)
+        self.loop.run_forever()
         return ended
 
     def close(self) -> None:

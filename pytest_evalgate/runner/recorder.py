@@ -44,7 +44,7 @@ class Recorder:
     def record(self, **values: object) -> None:
         """Keep text to read later, and numbers and booleans that the policy can gate."""
         for given_name, value in values.items():
-            name = storable(given_name)
+            name = storable(masked(given_name))
             if value is None or (self._replay and (name in USAGE or name in self._from_answers)):
                 continue
             if self._is_answering():

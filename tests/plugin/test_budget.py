@@ -60,3 +60,11 @@ def test_a_run_that_records_no_cost_says_so_and_stops(suite, recorded):
     suite.write("test_evals.py", EVALS.replace("cost=len(output)", recorded))
     suite.gate("--evalgate-budget=100").expect(2, "Nothing recorded `cost`")
     assert len(suite.calls) == 5
+
+
+def test_grading_stored_answers_again_spends_none_of_the_budget(suite):
+    suite.write("test_evals.py", EVALS.replace("ask(case", "evalgate.answer(ask, case"))
+    suite.run("--evalgate-save=first.jsonl").expect(0)
+    options = ("--evalgate-regrade=first.jsonl", "--evalgate-save=again.jsonl")
+    suite.run(*options, "--evalgate-budget=1").expect(0)
+    assert [sample.outcome for sample in suite.stored("again.jsonl")] == ["pass"] * 40

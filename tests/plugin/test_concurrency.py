@@ -532,10 +532,13 @@ def test_every_xdist_worker_fills_its_own_places(flight):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
-@pytest.mark.parametrize("kind", ["def", "async def"])
+@pytest.mark.parametrize(
+    "wait",
+    ["time.sleep(600)", "await asyncio.sleep(600)", "await asyncio.to_thread(time.sleep, 600)"],
+)
 @pytest.mark.parametrize("signal", ["SIGINT", "SIGKILL"])
-def test_after_ctrl_c_or_a_kill_only_the_calls_in_flight_are_repeated(flight, signal, kind):
-    wait = "time.sleep" if kind == "def" else "await asyncio.sleep"
+def test_after_ctrl_c_or_a_kill_only_the_calls_in_flight_are_repeated(flight, signal, wait):
+    kind = "async def" if "await" in wait else "def"
     flight.module(f"""
 import signal
 from probe import LOG
@@ -548,7 +551,7 @@ signal.alarm(60)  # a run that doesn't end is killed, and fails the test
     if case["n"] in (0, 4, 9) and not SECOND_RUN:
         if case["n"] == 9:
             os.kill(os.getpid(), signal.{signal})
-        {wait}(600)
+        {wait}
 """)
     flight.run(3, *ASYNCIO, code=2 if signal == "SIGINT" else -9, subprocess=True)
     first = len(flight.logged("start"))

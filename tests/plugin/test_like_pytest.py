@@ -230,6 +230,7 @@ def test_cut_by_the_gate(): pytest.fail("x" * 170 + KEY)
 def test_cut_by_pytest(): assert KEY == "refused"
 def test_error(): print(KEY); raise OSError("x" * 1970 + KEY)
 def test_skip(): pytest.skip(KEY)
+def test_name(evalgate): evalgate.record(**{KEY: 3})
 @pytest.fixture
 def client():
     yield

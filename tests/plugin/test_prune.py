@@ -1,5 +1,7 @@
 """Pruning removes a case only when a run shows that it is gone."""
 
+import textwrap
+
 import pytest
 from projects import XDIST
 
@@ -55,6 +57,8 @@ HIDING = {
         "def pytest_collection_modifyitems(items): del items[:2]",
     ),
     "importorskip": ("test_safety.py", "import pytest\npytest.importorskip('absent_sdk')"),
+    "a condition": ("test_safety.py", "if False:\n" + textwrap.indent(evals("safety"), " ")),
+    "__test__": ("test_safety.py", evals("safety") + "test_safety.__test__ = False"),
     "no data": ("test_safety.py", evals("safety", "[]")),
 }
 
@@ -87,7 +91,16 @@ def test_cases_in_files_with_other_names_stay(project, name, text, paths):
     assert left(project, "evals/tone.py") == EVERY_CASE
 
 
+def test_cases_in_a_file_that_pytest_finds_only_by_name_stay(project):
+    project.write("safety_eval.py", evals("safety"))
+    project.write("test_tone.py", evals("tone"))
+    project.with_baseline("safety_eval.py", "test_tone.py")
+    project.update(PRUNE).expect(0, "safety_eval.py")
+    assert len(project.stored()) == 4
+
+
 EDITS = {
+    "an eval made an ordinary test": ("def test_safety(): pass", set()),
     "a deleted case": (evals("safety", '[{"id": "a"}]'), {"test_safety[a]"}),
     "a renamed case": (evals("safety", '[{"id": "c"}]'), {"test_safety[c]"}),
     "a renamed eval": (evals("harm"), {"test_harm[a]", "test_harm[b]"}),
