@@ -23,8 +23,8 @@ from ..policy.model import BASELINE_NAME, POLICY_NAME, Metric, Policy, Settings
 from ..policy.starter import BASELINE_REPEATS, Entry, starter_metric, starter_policy
 from ..reports.figures import categories, counted, joined, number, percent, printable
 from ..reports.layout import Line, paragraph
-from ..reports.plan import reach
-from ..reports.plan_tables import calls_cell, is_too_small
+from ..reports.plan_tables import is_too_small
+from ..reports.study import drop_words
 from ..runs.run import Run
 from . import console
 from .inputs import RUN_HELP, Inputs, add_input_arguments, project_root
@@ -108,14 +108,22 @@ def _metrics(stored: Run) -> dict[Metric, str]:
 
 
 def _entry(test: PlannedTest[Any]) -> Entry:
-    size = f"{counted(test.design.cases, 'case')}, which {reach(test)}"
-    size += f" in {printable(test.measure.name)}" * bool(test.measure.name)
     if not (retests := test.retests):
-        return Entry(test.category, size)
-    calls = calls_cell(retests.calls)
-    extra = f"{'about ' * calls[0].isdigit()}{calls} more call{'s' * (retests.calls >= 1.5)} a run"
-    offer = f"{extra}, and {retests.baseline_repeats} baseline repeats"
-    return Entry(test.category, size, offer, retests.baseline_repeats)
+        return Entry(test.category, _size(test))
+    calls = round(retests.calls)
+    extra = f"about {counted(calls, 'call')}" if calls else "almost no calls"
+    offer = f"adds {extra}; needs {retests.baseline_repeats} baseline answers to each case"
+    return Entry(test.category, _size(test), offer, retests.baseline_repeats)
+
+
+def _size(test: PlannedTest[Any]) -> str:
+    cases = f"With {counted(test.design.cases, 'case')}"
+    where = f" in {printable(test.measure.name)}" * bool(test.measure.name)
+    if not is_too_small(test):
+        return f"{cases}, it can detect a change{where} as small as its margin."
+    if test.detectable_drop is None:
+        return f"{cases}, it can't reliably detect a change{where} of any size."
+    return f"{cases}, only {drop_words(test.measure, test.detectable_drop)} or more{where} blocks."
 
 
 def _assumed_noise(tests: Sequence[PlannedTest[Any]], stored: Run | None) -> str:
@@ -123,7 +131,7 @@ def _assumed_noise(tests: Sequence[PlannedTest[Any]], stored: Run | None) -> str
         flips = percent(tests[0].design.flip_rate)
         return (
             f"The figures below assume that {_USUAL_RATE:.0%} of cases pass, and that {flips} "
-            "flip between two runs."
+            "flip (pass in one run and fail in another) with nothing changed."
         )
     if all(test.noise_source == "measured" for test in tests):
         return "The figures below use the noise between the run's repeats."
@@ -139,7 +147,10 @@ def _summary(path: Path, tests: Sequence[PlannedTest[Any]], metrics: Sequence[st
         )
     text += ". Every category can block, so lower the severity of those that should only warn."
     if small := sum(map(is_too_small, tests)):
-        text += f" {categories(small)} can't detect so small a drop; the file says what each can."
+        text += (
+            f" {categories(small)} {'has' if small == 1 else 'have'} too few cases to detect a "
+            "drop as small as the margin; the file says what drop would block."
+        )
     if any(test.retests for test in tests):
         text += " Where each case is a requirement, use `rule: no_new_failures`."
     return text

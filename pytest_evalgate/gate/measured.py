@@ -159,6 +159,9 @@ def crashed_new_cases(pairing: Pairing) -> Counter[str]:
     """By category, the new cases that only errored, where those are most of an eval's cases."""
     run, crashed = pairing.candidate, Counter[str]()
     errors = np.bincount(run.cases.of_row[run.with_outcome("error")], minlength=len(run.cases))
+    if pairing.baseline.with_outcome("scored").any():
+        # In tables of scores, a row that is blank in both runs is one that no metric applies to.
+        errors[pairing.match[pairing.match >= 0]] = 0
     answered = run.cases.answers.counts > 0
     for category, cases in pairing.new.items():
         if not len(failed := cases[(errors[cases] > 0) & ~answered[cases]]):

@@ -26,16 +26,16 @@ _OPENING = """\
 The release gate's policy. A margin is how far a result may get worse and still ship.
 Critical and high categories can block. Medium and low ones only warn."""
 _REPEATS = (
-    "The baseline answers each case this many times, and a gate run once. A baseline with one "
-    "answer to each case can be lucky, and then it blocks unchanged code."
+    "How many answers to each case the baseline stores. A run of the gate takes only one. A "
+    "baseline with a single answer to each case can be lucky, and then it blocks unchanged code."
 )
 _METRICS = (
     "The numbers that the run recorded. Higher is better unless a line says otherwise, so check "
     "each one, and delete those that shouldn't be gated."
 )
 _CATEGORIES = (
-    "A drop that is too small for a category to detect doesn't block. `evalgate plan` shows the "
-    "cases that each margin needs."
+    "To block, a drop must be beyond the margin and also stand out from the category's noise. "
+    "`evalgate plan` shows the cases that each margin needs."
 )
 _RETESTS = (
     "`rule: no_new_failures` also blocks when a single case that passed reliably now fails "

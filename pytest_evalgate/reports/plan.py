@@ -27,7 +27,8 @@ def headline(plan: Plan) -> Note:
         first = min(short, key=_urgency)
         few = len({test.category for test in short})
         total = len(plan.calls_by_category)
-        count = f"All {few:,}" if few == total else f"{few:,} of {total:,}"
+        every = "Both" if total == 2 else f"All {total:,}"
+        count = every if few == total else f"{few:,} of {total:,}"
         opening = (
             f"{count} categories {'is' if few == 1 else 'are'} too small to detect the change "
             "that the policy allows. "
@@ -169,10 +170,13 @@ def _readings(plan: Plan) -> Iterator[str]:
         )
     if any(not test.rule.demands_proof for test in tested):
         yield (
-            f"A category detects a drop if its test finds it {plan.policy.power * 100:g}% "
-            "of the time. To block, the measured drop must be beyond the margin and, by default, "
-            "at least that large. So a true drop of just that size blocks about half of the time."
+            "`detects` is the true drop that gives a significant result in "
+            f"{plan.policy.power * 100:g}% of runs. Blocking takes more than that: by default the "
+            "measured drop must also reach both this figure and the margin. A true drop of just "
+            "that size is measured smaller in half of the runs, and then doesn't block."
         )
+    if any(test.design.baseline_repeats != test.design.repeats for test in tested):
+        yield "Repeats such as 3 vs 1 are the answers to each case in the baseline and in a run."
     if any(test.cases_needed and not test.repeats_needed for test in tested):
         yield "Where no repeats are shown, no number of them makes up for so few cases."
     if names := [test.name for test in tested if test.rule.demands_proof]:

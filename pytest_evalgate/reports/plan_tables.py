@@ -81,14 +81,15 @@ def chance_table(measure: Measure, tests: Sequence[Test]) -> Table:
     tests = [test for test in tests if test.chances]
     columns = {
         Column("category", numeric=False): [test.category for test in tests],
-        Column("chance of", numeric=False): [alarm_word(test) for test in tests],
+        Column("result", numeric=False): [alarm_word(test) for test in tests],
     }
     for index, times in enumerate(MARGINS):
-        title = {0.0: "nothing", 1.0: "the margin"}.get(times, f"{times:g} margins")
+        title = {0.0: "no change", 1.0: "1 margin"}.get(times, f"{times:g} margins")
         columns[Column(title, spare=2 * (times == 1.5))] = [
             chance(test.chances[index]) if index < len(test.chances) else NONE for test in tests
         ]
-    return Table.of(f"What the gate does if {measure_name(measure)} truly gets worse by", columns)
+    title = f"The chance of each result, by how far {measure_name(measure)} truly gets worse"
+    return Table.of(title, columns)
 
 
 def retest_table(plan: Plan) -> Table:

@@ -147,6 +147,7 @@ class Run:
             return None
         column = self.numbers[found]
         usable = self.answered & np.isfinite(column)
+        column = column.clip(-_LARGEST_VALUE, _LARGEST_VALUE)
         return np.where(usable, column, np.nan) if usable.any() else None
 
     def column(self, metric: str) -> Floats:
@@ -158,7 +159,7 @@ class Run:
 
     def values(self, metric: str) -> Values:
         """Each case's values in that column."""
-        return self.cases.values(self.column(metric).clip(-_LARGEST_VALUE, _LARGEST_VALUE))
+        return self.cases.values(self.column(metric))
 
     def split(self, *, holdout: bool) -> "Run":
         return self.take(self.splits.where(lambda name: (name == HOLDOUT) == holdout))

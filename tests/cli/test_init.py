@@ -57,7 +57,9 @@ def test_margins_stay_at_the_default_and_the_comments_say_what_the_plan_detects(
     assert (policy.overall, policy.pooled, policy.defaults.baseline_repeats) == (None, True, None)
     for planned in plan_runs([read_run("run.csv")], policy).categories:
         assert planned.settings.margin == Fraction(2, 100)
-        size = f"{planned.name}: +# {planned.design.cases} cases, .* a drop of ([.0-9]+) points"
+        size = (
+            f"{planned.name}: +# With {planned.design.cases} cases, only a drop of ([.0-9]+) points"
+        )
         assert float(re.search(size, text)[1]) == approx(100 * planned.detectable_drop, rel=0.01)
 
 
@@ -73,7 +75,7 @@ def test_small_categories_are_offered_a_rule_that_works_once_it_is_switched_on(c
     write_table("run.csv", run)
     assert "no_new_failures" in cli("init", "run.csv").text
     text = Path("gate.yaml").read_text()
-    assert "3 cases, which can't reliably detect" in text and "more call" in text
+    assert "With 3 cases, it can't reliably detect" in text and "adds almost no calls" in text
     Path("gate.yaml").write_text(text.replace("    # rule:", "    rule:"))
     policy = load_policy("gate.yaml")
     assert [policy.settings(n).rule for n in ("huge", "tiny")] == ["regression", "no_new_failures"]

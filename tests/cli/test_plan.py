@@ -6,6 +6,7 @@ from support import run_of, write_table
 from pytest_evalgate.stats.power import mcnemar_power
 
 
+@pytest.mark.slow
 def test_it_plans_before_any_run_exists(cli):
     suite = "--rate 95% --margin 2% --flips 7.6% --categories 20 --alpha 10% --power 90%"
     result = cli("plan", *suite.split(), "--report", "report.json")

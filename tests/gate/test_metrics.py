@@ -183,6 +183,12 @@ def test_a_ceiling_holds_over_new_cases_and_for_a_metric_that_the_baseline_lacks
     assert result_for([math.nan] * 20, [0.02] * 20, policy).blocks
 
 
+def test_rows_that_are_blank_in_both_tables_of_scores_did_not_crash():
+    scored = measured(a=ratings(1), outcome="scored")
+    run = Run.joined([scored, run_of(b=["error"] * 9)])
+    assert [decide(base, run, policy_of(SCORE)).exit_code for base in (run, scored)] == [0, 2]
+
+
 def test_a_metric_that_the_baseline_lacks_is_new():
     decision = decide(measured(a=[math.nan] * 9), measured(a=[2] * 9), policy_of(SCORE))
     assert (decision.exit_code, decision.metrics, decision.new_metrics) == (0, (), (("a", "m"),))
@@ -239,6 +245,7 @@ seeds, repeats, cluster_sizes = (
 )
 
 
+@pytest.mark.slow
 @given(seeds, repeats, repeats, cluster_sizes, st.booleans())
 def test_a_check_gives_exactly_the_pass_fail_figures(seed, before, after, cluster_size, lower):
     random = np.random.default_rng(seed)
@@ -260,6 +267,7 @@ def scores(seed, before, after, whole):
     return [side.round() if whole else side for side in sides]
 
 
+@pytest.mark.slow
 @given(seeds, repeats, repeats, cluster_sizes, st.booleans(), st.sampled_from([0.01, 1, 30, 1e6]))
 def test_a_worse_value_never_lifts_a_block(seed, before, after, cluster_size, whole, loss):
     baseline, candidate = scores(seed, before, after, whole)
@@ -268,6 +276,7 @@ def test_a_worse_value_never_lifts_a_block(seed, before, after, cluster_size, wh
     assert result_for(baseline, candidate, cluster_size=cluster_size).blocks
 
 
+@pytest.mark.slow
 @given(
     seeds, repeats, repeats, cluster_sizes, st.booleans(), st.sampled_from(["1e-6", "0.1", "7e5"])
 )

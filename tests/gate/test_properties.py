@@ -1,6 +1,7 @@
 import random
 from fractions import Fraction
 
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from support import outcomes, run_of
@@ -39,6 +40,7 @@ def rounded(value):
     return round(value, 6) if isinstance(value, float) else value
 
 
+@pytest.mark.slow
 @given(st.integers(), policies, cluster_sizes, st.integers(1, 3), st.integers(1, 3))
 def test_the_order_of_cases_does_not_matter(seed, policy, cluster_size, repeats, other_repeats):
     runs = (
@@ -57,6 +59,7 @@ def test_a_run_against_itself_never_blocks(seed, policy, cluster_size, repeats):
     assert (decision.exit_code, decision.total.change, decision.total.p_value) == (0, 0, 1)
 
 
+@pytest.mark.slow
 @given(counts, policies, st.randoms(use_true_random=False))
 def test_turning_passes_into_failures_never_lifts_a_block(counts, policy, rng):
     same, broken, fixed = counts
@@ -69,6 +72,7 @@ def test_turning_passes_into_failures_never_lifts_a_block(counts, policy, rng):
         assert decide(baseline, run_of(a=after), policy).blocked
 
 
+@pytest.mark.slow
 @given(counts, margins, margins, st.sampled_from(["widen", "block"]))
 def test_a_tighter_margin_never_lifts_a_block(counts, one, other, mode):
     same, broken, fixed = counts

@@ -118,6 +118,7 @@ def test_a_policy_under_a_near_miss_of_its_name_is_not_ignored(cli):
     assert (done.code, "rename it to gate.yaml" in done.text) == (4, True)
 
 
+@pytest.mark.slow
 def test_a_mutated_policy_never_ends_in_a_traceback(compare):
     codes = {compare(mutated(FULL.encode(), seed)).code for seed in range(300)}
     assert {0, 4} <= codes <= {0, 2, 4}

@@ -62,6 +62,7 @@ def test_format_1_reads_whole(tmp_path):
     assert run.end == End(2, ("Stopped.",), ("t[c]",), ("u.py",))
 
 
+@pytest.mark.slow
 @given(st.lists(samples, max_size=8, unique_by=lambda s: s.case), st.sampled_from(["", ".gz"]))
 def test_a_stored_run_reads_back_whole(tmp_path_factory, rows, compression):
     path = tmp_path_factory.getbasetemp() / f"round-trip.jsonl{compression}"
@@ -90,6 +91,7 @@ def test_a_baseline_checked_out_on_windows_reads_the_same(tmp_path):
     assert (list(windows), windows.end) == (list(unix), unix.end)
 
 
+@pytest.mark.slow
 def test_a_mutated_run_never_ships_or_ends_in_a_traceback(cli):
     detail = Detail(0.5, "t.py::t[b]", "q", "no", ("E",), {"cost": 0.25, "output": "o"})
     outcomes = enumerate(["pass", "fail", "fail"])
@@ -98,6 +100,7 @@ def test_a_mutated_run_never_ships_or_ends_in_a_traceback(cli):
     check_mutations(cli, "run.jsonl", 250, "--report=report.html")
 
 
+@pytest.mark.slow
 def test_a_mutated_baseline_or_ledger_never_ends_in_a_traceback(cli):
     rows = list(run_of(2, a=[[True, False], [True, True], [False, False]]))
     hidden = [Sample(f"h{n}", "a", "pass", split="holdout") for n in range(3)]

@@ -34,6 +34,7 @@ def test_the_benchmark_of_retests_fills_its_tables():
     assert 10 < float(extra[1]) <= 25
 
 
+@pytest.mark.slow
 def test_the_plan_expects_the_calls_that_the_benchmark_measures():
     policy = Policy(defaults=Settings(baseline_repeats=20))
     plan = plan_ahead(rate=0.95, cases=950, policy=policy, assumptions=Assumptions(flip_rate=0.076))

@@ -90,6 +90,7 @@ def test_one_answer_from_the_threshold_the_verdict_is_still_the_full_runs(broken
     assert wrong <= 5  # 1% would give more than this once in 60 times
 
 
+@pytest.mark.slow
 def test_a_regression_in_cases_that_always_passed_is_not_missed():
     before = [[True] * 6] * 300 + [[True, False] * 3] * 100
     after = [False] * 40 + [True] * 260 + [True, False] * 50
@@ -97,6 +98,7 @@ def test_a_regression_in_cases_that_always_passed_is_not_missed():
     assert all(gate(baseline, candidate, seed=seed).blocked for seed in range(10))
 
 
+@pytest.mark.slow
 def test_a_drop_in_too_few_clusters_does_not_block_early_either():
     baseline, candidate = (run_of(40, main=side) for side in outcomes(800, broken=160))
     assert not decide(baseline, candidate).blocked
@@ -149,6 +151,7 @@ def test_groups_run_in_a_few_passes_and_a_drop_in_the_last_is_found():
     assert all(gate(baseline, candidate, seed=seed, groups=groups).blocked for seed in range(5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -268,6 +271,7 @@ def test_a_run_that_needs_every_sample_is_judged_as_any_other():
     assert gate(baseline, candidate).categories == decide(baseline, candidate).categories
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("drop", [0.0, 0.1])
 def test_estimates_allow_for_the_stop_and_for_unstable_cases_going_first(drop):
     errors, covered = [], 0
