@@ -133,7 +133,10 @@ def test_retests_are_reported_with_their_counts():
     for report in every_report(decision):
         assert "in a, 1 case that used to pass now keeps failing" in report
         assert "Retests cleared 1 failure as noise: a/00001." in report
-        assert "already unstable: 1 case in a." in report and "28 calls (18 retests included)" in report
+        assert (
+            "already unstable: 1 case in a." in report
+            and "28 calls (18 retests included)" in report
+        )
     assert (
         "a/00000 (passed 5 of 5 before, failed 11 of 11 now) "
         "and 1 already unstable and 1 cleared as noise"
