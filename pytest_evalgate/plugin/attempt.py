@@ -32,6 +32,7 @@ class Attempt:
     fatal: str = ""  # completes "The eval X ..."
     duration: float | None = None  # None until the test has been called
     in_call: bool = False
+    answers_for_loop: bool = False  # anyio fails a test for an exception that reaches the loop
     reported: bool = False  # every plugin has had its say on the call
     over: bool = False  # its teardown has begun
 

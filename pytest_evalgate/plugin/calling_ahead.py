@@ -5,11 +5,9 @@ ends, the sample is brought back and goes through pytest's call and teardown, wh
 result is only replayed. So reports, hooks and fixtures all stay on the main thread.
 """
 
-import contextvars
 import functools
-import sys
 from collections import Counter
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,17 +15,15 @@ from typing import Any
 import pytest
 
 from ..runner.in_flight import Call, InFlight, TimedOut
-from . import private
+from . import output, private
 from .collection import Collection
-from .hidden_failures import watched
+from .hidden_failures import watch_loop, watched
 from .samples import TASK, RunningSample
 from .shared_loop import SharedLoop
 from .sharing import Sharing
 
 _SLOW_SETUP_SECONDS = 0.25
 _SLOW_SETUPS_TO_MENTION = 4  # The first few may include a wider fixture's set-up.
-# What the call that is running in this context has printed: the stream's name, and the text.
-_PRINTED: contextvars.ContextVar[list[tuple[str, str]]] = contextvars.ContextVar("evalgate_printed")
 
 
 @dataclass
@@ -35,8 +31,7 @@ class _Started:
     sample: RunningSample
     setup: pytest.CallInfo[None]
     call: Call | None = None  # there is none if the set-up failed or skipped
-    printed: list[tuple[str, str]] = field(default_factory=list)
-    hand_over_soft_assertions: Callable[[], None] = lambda: None
+    hand_overs: list[Callable[[], None]] = field(default_factory=list)  # of what the call left
 
 
 class CallingAhead:
@@ -58,7 +53,8 @@ class CallingAhead:
         self._slow_setups: Counter[object] = Counter()
         config.add_cleanup(self._pool.close)
         cleanups.enter_context(private.as_in_a_test(collection.evals[0].item))
-        _keep_prints_apart(config, cleanups.enter_context(pytest.MonkeyPatch.context()))
+        cleanups.enter_context(output.kept_apart(config))
+        watch_loop(self._pool.loop)
         config.pluginmanager.register(SharedLoop(self._pool.loop, session.items))
         config.pluginmanager.register(self)
 
@@ -94,9 +90,11 @@ class CallingAhead:
             sample.ran_alone = "slow function-scoped fixtures, which are set up in turn"
         arguments = {name: item.funcargs[name] for name in private.argument_names(item)}
         call = Call(functools.partial(watched(item.obj, sample.attempt), **arguments))
-        call.limit = private.time_limit(item)
-        call.context.run(_PRINTED.set, started.printed)
-        started.hand_over_soft_assertions = call.context.run(private.own_soft_assertions)
+        call.limit = private.time_limit(item, after_setup=setup.duration)
+        started.hand_overs = [
+            call.context.run(own) for own in (output.own_output, private.own_soft_assertions)
+        ]
+        sample.attempt.answers_for_loop = "anyio_backend" in item.fixturenames
         started.call, self._by_call[call] = call, started
         self._pool.start(call)
         return True
@@ -139,15 +137,6 @@ class CallingAhead:
         private.release_fixtures(item)
         return True
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        if item in self._started:  # what pytest caught meanwhile was logged by other calls
-            report.sections = [part for part in report.sections if " log " not in part[0]]
-        return report
-
 
 def _replay(started: _Started) -> None:
     __tracebackhide__ = True
@@ -155,25 +144,11 @@ def _replay(started: _Started) -> None:
     assert call is not None
     del vars(sample.item)["runtest"]  # a plugin's further try is a real call
     sample.attempt.duration = call.duration
-    started.hand_over_soft_assertions()
-    for stream, text in started.printed:
-        getattr(sys, stream).write(text)
+    for hand_over in started.hand_overs:
+        hand_over()
     if isinstance(call.error, TimedOut):
-        pytest.fail(f"Timeout (>{call.limit}s) from pytest-timeout.")
+        pytest.fail(f"Timeout (>{private.time_limit(sample.item)}s) from pytest-timeout.")
     if call.error:
         raise call.error
     if call.result is not None:  # `watched` lets through only what nothing has awaited
         private.fail_as_never_awaited(sample.item.nodeid)
-
-
-def _keep_prints_apart(config: pytest.Config, patch: pytest.MonkeyPatch) -> None:
-    """pytest would show a call's output at once, or give it to whichever test it is reporting."""
-
-    def write(name: str, usual: Callable[[str], int], text: str) -> int:
-        if (printed := _PRINTED.get(None)) is None:
-            return usual(text)
-        printed.append((name, text))
-        return len(text)
-
-    for name, stream in private.captured_streams(config):
-        patch.setitem(vars(stream), "write", functools.partial(write, name, stream.write))

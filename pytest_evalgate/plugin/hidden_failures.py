@@ -1,4 +1,4 @@
-"""The failures that pytest would miss: a returned False, and an exception in a thread."""
+"""The failures that pytest would miss: a returned False, and an exception in a thread or task."""
 
 import functools
 import inspect
@@ -6,11 +6,15 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from . import private
 from .attempt import Attempt, is_boolean, is_verdict
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 _RUNNING: ContextVar[Attempt | None] = ContextVar("evalgate_attempt", default=None)
 _OWNER = "evalgate_attempt"
@@ -59,6 +63,28 @@ def watch_threads(patch: pytest.MonkeyPatch) -> None:
 
     patch.setattr(threading.Thread, "start", start_owned)
     patch.setattr(threading, "excepthook", note)
+
+
+def watch_loop(loop: "AbstractEventLoop") -> None:
+    """Charge a task's or a callback's lost exception to its eval, where anyio would."""
+    create_task = loop.create_task
+
+    def create_owned(*arguments: Any, **keywords: Any) -> object:
+        task = create_task(*arguments, **keywords)
+        setattr(task, _OWNER, _running())
+        return task
+
+    def note(loop: "AbstractEventLoop", lost: dict[str, Any]) -> None:
+        owner, error = getattr(lost.get("future"), _OWNER, None), lost.get("exception")
+        if "handle" in lost:
+            owner = private.context_of(lost["handle"]).get(_RUNNING)
+        if owner and owner.answers_for_loop and not owner.over and isinstance(error, Exception):
+            owner.note_raised(error, "call")
+        else:
+            loop.default_exception_handler(lost)
+
+    vars(loop)["create_task"] = create_owned
+    loop.set_exception_handler(note)
 
 
 def _running() -> Attempt | None:

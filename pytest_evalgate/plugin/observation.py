@@ -87,6 +87,7 @@ class Observation:
         self.reporting = sample
         if call.when == "call":
             private.expect_no_failure(item)
+            call.duration = sample.attempt.duration or call.duration  # it may have been made ahead
         first, raised = sample.attempt, call.excinfo
         if raised and first.in_call:
             first.note_raised(raised.value, "call")

@@ -23,6 +23,7 @@ from _pytest.warnings import catch_warnings_for_item
 Fixture = pytest.FixtureDef[Any]
 bound_fixture_function = resolve_fixture_function
 fail_as_never_awaited = async_fail
+catching_logs = log_capture.catching_logs
 
 
 # Items
@@ -205,6 +206,11 @@ def is_loop_of_one_test(fixture: Fixture) -> bool:
     return fixture.argname == "_function_scoped_runner"
 
 
+def context_of(callback: Any) -> Any:
+    """The context of an `asyncio.Handle`, which has a public getter only from Python 3.12."""
+    return callback._context
+
+
 def requesting_item(request: pytest.FixtureRequest) -> pytest.Item:
     return request._pyfuncitem
 
@@ -236,7 +242,7 @@ def as_in_a_test(item: pytest.Item) -> Iterator[None]:
     explanations = assertion.pytest_runtest_protocol(item)
     next(explanations)
     update_variable = runner._update_current_test_var
-    catch_logs = log_capture.catching_logs.__enter__
+    catch_logs = catching_logs.__enter__
 
     def keep_variable(item: pytest.Item, when: Any) -> None:
         if when:  # a thread that copies `os.environ` fails if a name vanishes meanwhile
@@ -252,7 +258,7 @@ def as_in_a_test(item: pytest.Item) -> Iterator[None]:
             pytest.MonkeyPatch.context() as patch,
         ):
             patch.setattr(runner, "_update_current_test_var", keep_variable)
-            patch.setattr(log_capture.catching_logs, "__enter__", catch_logs_safely)
+            patch.setattr(catching_logs, "__enter__", catch_logs_safely)
             yield
     finally:
         os.environ.pop("PYTEST_CURRENT_TEST", None)
@@ -302,10 +308,11 @@ def has_retry_plugin(item: pytest.Function) -> bool:
     return plugins.has_plugin("flaky") or plugins.has_plugin("pytest-retry")
 
 
-def time_limit(item: pytest.Item) -> float | None:
-    """The seconds that pytest-timeout gives the item."""
-    settings = _timeout_settings(item)
-    return settings.timeout if settings else None
+def time_limit(item: pytest.Item, after_setup: float = 0.0) -> float | None:
+    """The seconds that pytest-timeout gives the item's call, after a set-up of that many."""
+    if (settings := _timeout_settings(item)) is None:
+        return None
+    return float(max(settings.timeout - (0 if settings.func_only else after_setup), 1e-6))
 
 
 @contextmanager

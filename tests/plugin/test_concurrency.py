@@ -480,6 +480,61 @@ async def test_{}(case, plain, shared, own):
     flight.assert_all_pass(24)
 
 
+def test_a_hook_that_judges_the_report_sees_each_calls_own_log_and_duration(flight):
+    flight.project.write(
+        "conftest.py",
+        """
+import pytest
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call):
+    report = yield
+    if call.when == "call" and "leak" in report.caplog and report.duration >= 0.01:
+        report.outcome, report.longrepr = "failed", report.caplog
+    return report
+""",
+    )
+    flight.module("""
+import logging
+@cases(4)
+def test_it(case):
+    call(case["id"], until=4)
+    if case["n"] % 2: logging.info("leak %s", case["id"])
+""").run(4, "--log-level=INFO", "--log-format=%(message)s")
+    messages = [flight.samples[f"test_it[c{n}]"].detail.message for n in range(4)]
+    assert messages == ["", "leak c1", "", "leak c3"]
+
+
+@pytest.mark.parametrize("at_once", [1, 4])
+def test_under_anyio_an_exception_that_reaches_the_loop_fails_its_own_eval(flight, at_once):
+    flight.module("""
+@pytest.fixture
+def anyio_backend(): return "asyncio"
+async def grade(): assert False
+@cases(3)
+async def test_it(case):
+    if case["n"] == 1: asyncio.get_running_loop().call_soon(lambda: 1 / 0)
+    if case["n"] == 2: asyncio.create_task(grade())
+    await acall(case["id"])
+""").run(at_once, *ANYIO)
+    outcomes = [flight.samples[f"test_it[c{n}]"].outcome for n in range(3)]
+    assert outcomes == ["pass", "error", "fail"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("func_only", "outcome"), [(False, "error"), (True, "pass")])
+def test_a_timeout_covers_the_setup_and_the_call_together(flight, func_only, outcome):
+    flight.module(f"""
+@pytest.fixture
+def client(): time.sleep(0.9)
+@pytest.mark.timeout(1.5, func_only={func_only})
+@pytest.mark.evalgate("main")
+def test_it(client): time.sleep(0.7)
+@pytest.mark.evalgate("main")
+def test_quick(): pass
+""").run(2, "-p", "timeout")
+    assert flight.samples["test_it"].outcome == outcome
+
+
 def test_soft_assertions_stay_with_their_sample(flight):
     flight.module("""
 from pytest_check import check
