@@ -19,6 +19,7 @@ class Budget:
         self._spent: float | None = None
         self._answers = 0
         self._refused = 0
+        self._uncapped = False  # A cost that arrives after this stop doesn't undo it.
 
     def charge(self, sample: Sample) -> None:
         """Count one try at a sample. A try that ended in an error may have been paid for too."""
@@ -27,20 +28,18 @@ class Budget:
             self._spent = (self._spent or 0.0) + cost
 
     def lets_a_sample_start(self) -> bool:
-        if self._spent is None:
-            allowed = self._answers < _ANSWERS_WITHOUT_COST
-        else:
-            allowed = self._spent < self._amount * (1 - _ROUNDING)
+        self._uncapped |= self._spent is None and self._answers >= _ANSWERS_WITHOUT_COST
+        allowed = not self._uncapped and (self._spent or 0.0) < self._amount * (1 - _ROUNDING)
         self._refused += not allowed
         return allowed
 
     def problems(self) -> list[str]:
         """Why the run can't pass, if the budget is the reason."""
-        if self._spent is None and self._answers:
+        if self._uncapped or (self._spent is None and self._answers):
             return [
-                f"Nothing recorded `{COST}`, so --evalgate-budget can't cap this run, and it "
-                f"stopped. Call evalgate.record({COST}=...) with a number in each eval, and with 0 "
-                "in one that is free."
+                f"Nothing recorded `{COST}` in the first answers, so --evalgate-budget can't cap "
+                f"this run, and it stopped. Call evalgate.record({COST}=...) with a number in each "
+                "eval, and with 0 in one that is free."
             ]
         if self._refused:
             return [

@@ -16,8 +16,8 @@ from .roots import crossing
 
 # Up to these sizes the whole distribution is convolved.
 _MOST_UNITS = 400
-_MOST_CELLS = 20_000_000
 _GRID = 1 << 14
+_MOST_CELLS = _MOST_UNITS * _GRID
 # If this many units hold most of the variance, the total is too lumpy for the saddlepoint.
 _FEW_UNITS = 100
 _FEWEST_CELLS = 8  # for a unit to be worth convolving among many
@@ -51,7 +51,7 @@ def permutation_p(others: Floats) -> float:
     variances = np.where(possible, deals, means[:, None]).var(axis=1) * deals.shape[1] / counts
     largest = np.argsort(variances)[-_FEW_UNITS:]
     if 2 * variances[largest].sum() >= variances.sum():
-        tail = _partly_convolved(deals, means, variances, largest)
+        tail = _partly_convolved(deals, means, variances, largest, step / 2)
     else:
         tail = _saddlepoint(deals, 1 + step / 2)
     return min(tail, 1.0) * math.exp(np.log(chances * counts).sum())
@@ -89,11 +89,13 @@ def _masses(deals: Floats, chances: Floats, most: int) -> Floats:
     return mass
 
 
-def _partly_convolved(deals: Floats, means: Floats, variances: Floats, largest: Ints) -> float:
+def _partly_convolved(
+    deals: Floats, means: Floats, variances: Floats, largest: Ints, half_step: float
+) -> float:
     """The largest units are convolved, and the sum of the many small ones is taken as normal."""
     large = np.zeros(len(deals), dtype=bool)
     large[largest] = 2 * np.sqrt(variances[largest]) * _GRID >= _FEWEST_CELLS
-    cells, small_total = deals[large] * _GRID, deals[~large, 0].sum() * _GRID
+    cells, small_total = deals[large] * _GRID, (deals[~large, 0].sum() + half_step) * _GRID
     large_total = int(np.rint(cells[:, 0]).sum())
     mass = _masses(cells, 1 / np.isfinite(cells).sum(axis=1), large_total + int(small_total))
     if not (deviation := math.sqrt(variances[~large].sum()) * _GRID):

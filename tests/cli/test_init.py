@@ -57,9 +57,7 @@ def test_margins_stay_at_the_default_and_the_comments_say_what_the_plan_detects(
     assert (policy.overall, policy.pooled, policy.defaults.baseline_repeats) == (None, True, None)
     for planned in plan_runs([read_run("run.csv")], policy).categories:
         assert planned.settings.margin == Fraction(2, 100)
-        size = (
-            f"{planned.name}: +# With {planned.design.cases} cases, only a drop of ([.0-9]+) points"
-        )
+        size = f"{planned.name}: +# With {planned.design.cases} cases, only a drop of ([.0-9]+) "
         assert float(re.search(size, text)[1]) == approx(100 * planned.detectable_drop, rel=0.01)
 
 
@@ -181,7 +179,7 @@ def test_a_suite_is_collected_without_a_call_even_if_addopts_gates(pytester, ini
     pytester.makeini("[pytest]\naddopts = --evalgate\nfilterwarnings = error")
     pytester.makepyfile(test_evals=EVALS)
     init().stdout.fnmatch_lines(["Next: pytest --evalgate-update"])
-    assert "tone:  # 2 cases" in Path("gate.yaml").read_text()
+    assert "tone:  # With 2 cases" in Path("gate.yaml").read_text()
     assert load_policy("gate.yaml").defaults.baseline_repeats == 3
     assert [entry.pattern for entry in load_policy("gate.yaml").categories] == ["safety", "tone"]
     assert not Path("called").exists()

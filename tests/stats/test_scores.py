@@ -37,6 +37,12 @@ def test_the_saddlepoint_gives_the_binomial_tail(fell):
     assert permutation_p(others) == pytest.approx(binom.cdf(30_000 - fell, 30_000, 0.5), rel=0.01)
 
 
+def test_ties_count_where_one_outlier_stands_among_many_whole_numbers():
+    others = np.array([1.0] * 2600 + [-1.0] * 2400 + [-100.0, 200.0])[:, None]
+    exact = np.mean([binom.cdf(2400 + extra, 5000, 0.5) for extra in (0, 100, -200, -100)])
+    assert permutation_p(others) == pytest.approx(exact, rel=0.005)
+
+
 @pytest.mark.parametrize("losses", [0, 1, 6])
 @pytest.mark.parametrize("cases", [450, 5000])
 def test_a_few_outliers_among_many_cases_give_the_exact_p_value(cases, losses):
