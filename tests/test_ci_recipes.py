@@ -182,10 +182,19 @@ def test_a_known_failure_of_a_check_is_protected_once_it_is_fixed(forge):
 
 
 @slow
+def test_a_requirement_that_main_would_not_meet_is_refused_before_it_merges(forge):
+    start(forge, system(["a-0"]), a=4)
+    rule = {"gate.yaml": POLICY + "categories: {a: {rule: must_pass}}"}
+    propose(forge, "rule", rule).expect(4, "block every later change: a has 1 wrong answer")
+    propose(forge, "fix", rule | system()).expect(0)
+
+
+@slow
 def test_a_reviewer_is_told_of_an_edited_baseline(forge):
     start(forge, a=4)
     edit = {"evalgate-baseline.jsonl": replacing('"pass"', '"fail"')}
-    propose(forge, "edit", edit).expect(0, "This change edits evalgate-baseline.jsonl")
+    propose(forge, "edit", edit).expect(0, "edits or removes evalgate-baseline.jsonl")
+    propose(forge, "elsewhere", {"gate.yaml": POLICY + "baseline: x.jsonl"}).expect(0, "removes")
     assert "This change edits" not in propose(forge, "other", {"README": "Words."}).text
 
 
@@ -233,7 +242,8 @@ def test_renames_and_moves_all_merge_without_a_call_for_the_baseline(forge):
     assert propose(forge, "half", rename).expect(4, "'old' matches no category").calls == []
     rename["gate.yaml"] = replacing("old", "new")
     propose(forge, "sly", rename | system(["old-0"])).expect(1)
-    assert forge.ship("rename", rename).calls == []
+    job = forge.ship("rename", rename)
+    assert (job.calls, "No gate will judge" in job.text) == ([], False)
     assert sorted(forge.baseline().categories.used()) == ["b", "new"]
 
     moves = {"gate.yaml": lambda text: text.replace("evals", "qa").replace("judge", "qa/judge")}
@@ -250,9 +260,10 @@ def test_renames_and_moves_all_merge_without_a_call_for_the_baseline(forge):
         ({"gate.yaml": POLICY + "categories: {gone: {severity: low}}"}, ""),
         ({"gate.yaml": POLICY + "metrics: {cots: {margin: 1}}"}, ""),
         ({"gate.yaml": "defaults: {severty: low}"}, ""),
+        ({"gate.yaml": POLICY + "metrics: {cost: {margin: 1, ceiling: 0.5}}"}, "accept:a"),
         ({"evalgate-baseline.jsonl": "<<<<<<< HEAD\n"}, "accept:*"),
     ],
-    ids=["category", "metric", "key", "baseline"],
+    ids=["category", "metric", "key", "ceiling", "baseline"],
 )
 def test_a_fault_that_reached_main_does_not_lock_out_its_fix(forge, fault, labels):
     start(forge, a=4)

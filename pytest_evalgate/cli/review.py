@@ -1,19 +1,22 @@
 """evalgate review"""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
 from ..files.paths import relative_path
 from ..files.writing import write_atomically
-from ..gate.decide import check_policy
+from ..gate.decide import decide
 from ..gate.metrics import check_recorded
+from ..gate.scope import Scope
+from ..gate.status import Status
 from ..policy.model import Policy
+from ..reports.changes import what_fell
 from ..reports.formats import FORMATS, remove_old_reports
 from ..reports.layout import paragraph
 from ..runner.stale_outputs import cut_off_saved_run
 from ..runner.target import ACCEPTING_ALL, changes_baseline, copies_folder, policy_at
-from ..runs.run import Run
 from ..runs.stored import read_stored
 from ..store.baseline import read_baseline
 from ..store.shards import merge_shards
@@ -65,8 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
         _say(f"On a pull request, the label {_ACCEPT}CATEGORY accepts an intended change.")
     if code == 0 and not arguments.save and changes_baseline(arguments.target, own):
         _say(
-            f"This change edits {own.baseline}. The edit wasn't judged, and applies once merged. "
-            "Leave it out unless it is meant: `evalgate refresh` keeps the baseline up to date."
+            f"This change edits or removes {own.baseline}. That wasn't judged, and applies once "
+            "merged. Undo it unless it is meant: `evalgate refresh` keeps the baseline up to date."
         )
     if code != USAGE_ERROR:
         return code
@@ -98,21 +101,34 @@ def _review(
         code = pytest_runs.run_pytest(
             [*common, "--evalgate", *(f"--evalgate-{o}" for o in options)]
         )
-    if code == 0 and own.metrics:
+    if code == 0:
         try:
-            _check_own_metrics(own, read_baseline(baseline), saved)
+            _check_own_policy(own, baseline, saved, accept)
         except InputError:
             remove_old_reports(arguments.report)  # They say that the change passed.
             raise
     return code
 
 
-def _check_own_metrics(own: Policy, baseline: Run, saved: list[str]) -> None:
+def _check_own_policy(own: Policy, baseline: Path, saved: list[str], accept: list[str]) -> None:
     """The change's policy decides nothing yet, but a mistake in it would stop later changes."""
     candidate = merge_shards([read_stored(Path(name)) for name in saved])
-    if not candidate.stopped_early:
-        check_recorded([baseline, candidate], own)
-        check_policy(candidate, own, ACCEPTING_ALL)
+    if candidate.stopped_early or not candidate.answered.any():
+        return
+    if own.metrics:
+        check_recorded([read_baseline(baseline), candidate], own)
+    # Against itself a run has no drop, so only a plain requirement can block it.
+    unmet = [
+        what_fell(replace(result, baseline_rate=None))
+        for result in decide(candidate, candidate, own, ACCEPTING_ALL).gated
+        if result.status is Status.BLOCKED and result.causes != ("not ruled out",)
+        if not Scope(accept=tuple(accept)).accepts(result.name, result.category)
+    ]
+    if unmet:
+        raise InputError(
+            f"once merged, this change's own policy would block every later change: {unmet[0]}. "
+            "Meet the requirement, or relax it."
+        )
 
 
 def _comparable_baseline(policy: Policy, common: list[str]) -> Path:

@@ -68,9 +68,10 @@ def policy_at(ref: str, own: Policy) -> Policy:
 
 
 def changes_baseline(ref: str, own: Policy) -> bool:
-    """Whether the checkout has edited or deleted the baseline since it left `ref`."""
-    options = ("--name-only", "--diff-filter=MD", "--end-of-options", f"{ref}...HEAD")
-    return bool(git(own.folder, "diff", *options, "--", f":(literal){own.baseline}"))
+    """Whether the checkout has no baseline, or has edited it since it left `ref`."""
+    options = ("--name-only", "--diff-filter=M", "--end-of-options", f"{ref}...HEAD")
+    edited = git(own.folder, "diff", *options, "--", f":(literal){own.baseline}")
+    return bool(edited) or not own.baseline_path.exists()
 
 
 def copies_folder(policy: Policy) -> Path:

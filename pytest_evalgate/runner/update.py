@@ -63,7 +63,6 @@ class Update:
     changes: Changes
     unanswered: list[str]  # the keys of the run's cases that the baseline is left without
     regressions: tuple[Result, ...]
-    dropped_categories: tuple[str, ...]
     mixed_labels: bool  # the kept cases were answered under other labels
     outputs: Path | None  # the outputs file, if it was written
 
@@ -107,7 +106,6 @@ def update_baseline(
         wrote_outputs = outputs_path and write_outputs(outputs_path, header, rows)
         if written := not (old and _is_same(old, baseline)):
             write_run(path, baseline)
-    categories = set(baseline.categories.used())
     kept_beside_new = changes.kept and changes.added + changes.replaced
     return Update(
         scope=scope,
@@ -115,11 +113,10 @@ def update_baseline(
         written=written,
         source=run.header,
         cases=len(cases),
-        categories=len(categories),
+        categories=len(baseline.categories.used()),
         changes=changes,
         unanswered=sorted(set(map(concealed, run.cases.keys)).union(changes.voided) - cases.keys()),
         regressions=regressions,
-        dropped_categories=tuple(sorted(set(old.categories.used() if old else ()) - categories)),
         mixed_labels=bool(old and kept_beside_new and old.header.labels != run.header.labels),
         outputs=outputs_path if wrote_outputs else None,
     )

@@ -51,9 +51,10 @@ class Changes:
     retired: int = 0  # those of the kept that pruning would remove
     pruned: int = 0
     fewer_repeats: int = 0
-    metrics: set[str] = field(default_factory=set)  # stored for cases whose grades were kept
+    metrics: set[str] = field(default_factory=set)  # newly stored, or renewed on their own
     voided: list[str] = field(default_factory=list)  # a new grader gave them no grade
     old_graders: set[str] = field(default_factory=set)  # categories that keep an old grader
+    dropped_categories: tuple[str, ...] = ()  # unlike a renamed one, these lost every case
     pruning_held_by: tuple[str, ...] = ()  # files that weren't collected whole
 
 
@@ -87,6 +88,13 @@ def fresh_cases(run: Run, policy: Policy) -> dict[str, StoredCase]:
 def bare(rows: Iterable[Sample]) -> list[Sample]:
     """The rows as a baseline holds them, with no text that could leak."""
     return [changed(row, detail=None) for row in rows]
+
+
+def _with_only(rows: list[Sample], metrics: set[str]) -> list[Sample]:
+    return [
+        changed(row, detail=None, measures={n: v for n, v in row.measures.items() if n in metrics})
+        for row in rows
+    ]
 
 
 def _stored(row: Sample) -> Sample:
@@ -125,6 +133,9 @@ class Merge:
             if self._is_taken(key, case):
                 self._take(key, case)
         self._keep_the_rest()
+        was = {key: case.first.category for key, case in self._held.items()}
+        live = {name for key, c in self.cases.items() for name in (c.first.category, was.get(key))}
+        self.changes.dropped_categories = tuple(sorted(set(was.values()) - live))
 
     def _category_now(self, held: StoredCase) -> str:
         return (self._places.get(held.first.case) or held.first).category
@@ -146,7 +157,10 @@ class Merge:
             self.changes.added += 1
             return
         self.changes.replaced += 1
-        self.changes.changed += bare(held.rows) != bare(case.rows)
+        before, after = ({name for row in c.rows for name in row.measures} for c in (held, case))
+        self.changes.metrics |= after - before
+        old_rows, new_rows = (_with_only(c.rows, before & after) for c in (held, case))
+        self.changes.changed += old_rows != new_rows
         self.changes.fewer_repeats += len(case.rows) < len(held.rows)
 
     def _store(self, case: StoredCase, graded_by: Header, graded_as: str) -> None:

@@ -87,14 +87,18 @@ def _raised(original: Run, regraded: Run, policy: Policy, scope: Scope) -> str:
     # With the runs' roles exchanged, the gate's test for a drop is a test for a rise.
     decision = decide(after, before, _plain(policy, scope, before, after), _EVERYTHING)
     results = (*decision.categories, *decision.metrics)
-    names = [result.name for result in results if result.p_adjusted <= policy.alpha]
-    if not (names or scope.accepts(OVERALL)):
+    raised = {result.name for result in results if result.p_adjusted <= policy.alpha}
+    if not scope.accepts(OVERALL):
         checks = [r for r in results if r.measure.kind == "check" and r.paired and not r.is_pool]
         # Too few failures for significance must not let a grader through that fails nothing.
         can_fail = {r.metric for r in checks if r.baseline_rate != r.measure.passing}
-        if decision.total.p_value <= policy.alpha:
-            can_fail.discard("")
-        names = [r.name for r in checks if r.broken and r.metric not in can_fail]
+        raised |= {r.name for r in checks if r.broken and r.metric not in can_fail}
+        if not raised and decision.total.p_value <= policy.alpha:
+            raised = {result.name for result in decision.categories if result.broken}
+    # Accepting a category accepts its metrics, so those need no mention.
+    names = [
+        r.name for r in results if r.name in raised and not (r.metric and r.category in raised)
+    ]
     if not names:
         return ""
     return (
@@ -134,12 +138,18 @@ def _lost(original: Run, regraded: Run, policy: Policy, scope: Scope) -> str:
         return ""
     scope = replace(scope, only=scope.only or ("*",))
     decision = decide(before, before.take(found[before.cases.of_row]), policy, scope)
-    if not (names := [result.name for result in decision.unjudged if result.unpaired]):
+    gaps = [
+        f"{result.unpaired:,} of {result.baseline_cases:,} in {result.name}"
+        for result in decision.unjudged
+        if result.unpaired
+    ]
+    if not gaps:
         return ""
     return (
-        f"Too many of the baseline's cases in {listed(names)} have no grade from the new grader: "
-        "they were edited or removed, or have no stored answer. Change the grader and the cases "
-        f"separately, or add {scope.option_prefix}accept for each."
+        f"Some of the baseline's cases have no grade from the new grader ({listed(gaps)}), which "
+        "could hide a regression. They were edited or removed, or have no usable stored answer. "
+        f"Change the grader and the cases separately, or add {scope.option_prefix}accept "
+        "for each."
     )
 
 

@@ -45,8 +45,8 @@ def _warnings(update: Update, prune_option: str) -> Iterator[str]:
             "No grade was replaced: --evalgate-new-only grades again only where one of the "
             "`grader_files` changed. Leave it out to grade every stored answer."
         )
-    if update.dropped_categories:
-        yield f"No gate will judge these any more: {listed(update.dropped_categories)}."
+    if changes.dropped_categories:
+        yield f"No gate will judge these any more: {listed(changes.dropped_categories)}."
     if changes.pruning_held_by:
         yield (
             f"Nothing was pruned, because the run didn't collect all of "

@@ -1,6 +1,7 @@
 """No grade outlives its grader, and a new grader can't hide a regression."""
 
 import json
+import shutil
 
 import pytest
 
@@ -174,3 +175,11 @@ def test_regrading_is_advised_only_where_there_are_answers_to_grade(judged):
 
 def test_new_only_says_when_no_grader_changed(judged):
     judged.update("--evalgate-new-only", REGRADE).expect(0, "No grade was replaced")
+
+
+def test_a_saved_run_shows_a_lenient_grader_where_the_log_is_gone(judged):
+    judged.run("--evalgate-save=run.jsonl").expect(0)
+    shutil.rmtree(judged.path / ".evalgate")
+    judged.write("a.txt", "1")
+    judged.write("b.txt", "1")
+    judged.update("--evalgate-regrade=run.jsonl").expect(2, "better grades in a, b,")

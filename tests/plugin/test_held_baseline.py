@@ -107,6 +107,12 @@ def test_a_newly_named_metric_is_stored_and_no_grade_changes(suite, how):
     assert suite.calls == []
 
 
+def test_storing_a_new_metric_is_no_change_of_a_case(suite):
+    suite.write("gate.yaml", OUTPUTS + COST)
+    suite.script(fail=["main-000"])
+    suite.update().expect(0, "1 changed", "new values of cost")
+
+
 def test_a_metric_is_stored_only_where_it_is_named_and_leaves_only_with_prune(suite):
     suite.write("gate.yaml", "categories: {other: {metrics: {cost: {margin: 1}}}}")
     suite.update().expect(0)
