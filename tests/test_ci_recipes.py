@@ -1,6 +1,7 @@
 """The recipes of docs/ci/, played through series of merges."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -376,3 +377,11 @@ def test_no_command_interpolates_an_expression():
 def test_actionlint_accepts_the_workflows():
     done = subprocess.run(["actionlint", *WORKFLOWS], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@slow
+def test_compare_loads_nothing_that_only_updates_or_runs_evals(tmp_path):
+    (tmp_path / "run.csv").write_text("id,passed\na,1\nb,0\n")
+    command = [sys.executable, "-Ximporttime", "-m", "pytest_evalgate", "compare", *["run.csv"] * 2]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert re.findall(r"pytest_evalgate\.runner\.(\w+)", done.stderr) == ["verdict"]

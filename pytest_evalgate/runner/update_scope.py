@@ -95,8 +95,8 @@ def repeats_for_retests(settings: Settings) -> int:
 def left_out_message(changes: Iterable[str], cases: int) -> str:
     return (
         f"The grader changed ({listed(sorted(set(changes)))}), and {cases:,} cases would keep the "
-        "old one's grades. Update every case that it grades, or grade the stored answers again "
-        "with --evalgate-regrade."
+        "old one's grades. Update every case that it grades (in CI, renew those categories), "
+        "or grade the stored answers again with --evalgate-regrade."
     )
 
 

@@ -53,6 +53,7 @@ def test_a_case_that_a_new_grader_cannot_grade_loses_its_old_grade(project, step
     project.update(V2, "--evalgate-new-only").expect(0, "1 added")
 
 
+@pytest.mark.slow
 def test_a_skipped_module_does_not_stop_an_update_to_a_new_grader(project):
     source = "import pytest\n{}\n@pytest.mark.evalgate\ndef test_more(): pass"
     project.write("test_more.py", source.format(""))
@@ -90,6 +91,7 @@ def judged(project):
     return project.with_baseline()
 
 
+@pytest.mark.slow
 def test_a_category_that_an_update_leaves_alone_keeps_its_old_grader(judged):
     judged.write("a.txt", "3")
     judged.write("b.txt", "3")
@@ -98,6 +100,7 @@ def test_a_category_that_an_update_leaves_alone_keeps_its_old_grader(judged):
     judged.gate("--evalgate-only=b").expect(2, "b.txt")
 
 
+@pytest.mark.slow
 def test_regrading_keeps_the_answers_age_and_leaves_the_holdout_to_be_answered(judged):
     before = read_stored(judged.baseline).header
     judged.write("a.txt", "3")
@@ -108,6 +111,7 @@ def test_regrading_keeps_the_answers_age_and_leaves_the_holdout_to_be_answered(j
     judged.gate().expect(0)
 
 
+@pytest.mark.slow
 def test_a_lenient_grader_enters_the_baseline_only_when_accepted(judged):
     before = judged.baseline.read_bytes()
     judged.write("a.txt", "1")
@@ -117,6 +121,7 @@ def test_a_lenient_grader_enters_the_baseline_only_when_accepted(judged):
     judged.gate().expect(0)
 
 
+@pytest.mark.slow
 def test_a_saved_regrade_is_checked_wherever_it_serves_as_a_baseline(judged):
     judged.write("a.txt", "1")
     judged.run(REGRADE, "--evalgate-save=again.jsonl").expect(0)
@@ -148,6 +153,7 @@ def with_metric(judged, expression, metric):
     judged.with_baseline()
 
 
+@pytest.mark.slow
 def test_a_grader_that_gives_every_answer_the_top_score_needs_an_acceptance(judged):
     with_metric(judged, "min(1, case['score'] / mark)", "{margin: 0.1}")
     judged.write("a.txt", "1")
@@ -155,6 +161,7 @@ def test_a_grader_that_gives_every_answer_the_top_score_needs_an_acceptance(judg
     judged.update(REGRADE, "--evalgate-accept=a:good").expect(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sign", "better"), [(">=", "higher"), ("<", "lower")])
 def test_a_grader_of_a_check_that_fails_nothing_needs_an_acceptance(judged, sign, better):
     with_metric(judged, f"(case['id'] != 'a0') + 1 {sign} mark", f"{{better: {better}}}")
@@ -162,6 +169,7 @@ def test_a_grader_of_a_check_that_fails_nothing_needs_an_acceptance(judged, sign
     judged.update(REGRADE).expect(2, "better grades in a:good,")
 
 
+@pytest.mark.slow
 def test_regrading_is_advised_only_where_there_are_answers_to_grade(judged):
     stale = (judged.path / "outputs.jsonl").read_text()
     judged.update("--evalgate-only=a").expect(0)

@@ -65,6 +65,7 @@ def test_a_changed_grader_stops_the_gate_before_its_first_call(suite, way):
     assert outcome.report["changed_grader"] == ["judge.txt"]
 
 
+@pytest.mark.slow
 def test_the_ways_on_from_a_changed_grader_work(suite):
     suite.write("judge.txt", "right")
     suite.gate("--evalgate-only=b").expect(0)
@@ -75,6 +76,7 @@ def test_the_ways_on_from_a_changed_grader_work(suite):
     assert suite.gate().expect(0).category("a")["baseline_rate"] == 0.75
 
 
+@pytest.mark.slow
 def test_a_baselines_own_answers_are_never_gated_against_it(suite):
     suite.gate(f"--evalgate-regrade={OUTPUTS}").expect(4, "baseline's own answers")
     suite.run(f"--evalgate-regrade={OUTPUTS}", "--evalgate-save=once.jsonl").expect(0)
@@ -83,6 +85,7 @@ def test_a_baselines_own_answers_are_never_gated_against_it(suite):
         suite.evalgate("compare", suite.baseline, name).expect(4, "baseline's own answers")
 
 
+@pytest.mark.slow
 def test_another_runs_answers_can_be_gated_with_all_their_repeats(suite):
     suite.write("judge.txt", "right")
     suite.with_baseline().script(fail=ids("b", 12))
@@ -93,6 +96,7 @@ def test_another_runs_answers_can_be_gated_with_all_their_repeats(suite):
     assert report["candidate"]["labels"] == {"model": "new"}
 
 
+@pytest.mark.slow
 def test_another_runs_answers_can_fill_in_new_cases(suite):
     suite.write("judge.txt", "right")
     suite.with_baseline().suite(a=13, b=12)
@@ -106,6 +110,7 @@ def test_another_runs_answers_can_fill_in_new_cases(suite):
     assert suite.calls == []
 
 
+@pytest.mark.slow
 def test_another_runs_answers_that_are_worse_are_stored_with_a_warning(suite):
     suite.write("judge.txt", "right")
     suite.with_baseline().script(fail=ids("b", 12))
@@ -113,6 +118,7 @@ def test_another_runs_answers_that_are_worse_are_stored_with_a_warning(suite):
     suite.update("--evalgate-regrade=run.jsonl").expect(0, "accepts a regression")
 
 
+@pytest.mark.slow
 def test_a_regraded_run_is_never_resumed_as_one_that_called_the_system(suite):
     suite.run(f"--evalgate-regrade={OUTPUTS}", "--evalgate-save=run.jsonl").expect(0)
     suite.gate("--evalgate-resume").expect(0)
@@ -146,6 +152,7 @@ def test_an_eval_that_asks_for_one_more_answer_is_missing_and_calls_nothing(suit
     assert ({row.outcome for row in suite.stored("run.jsonl")}, suite.calls) == ({"skip"}, [])
 
 
+@pytest.mark.slow
 def test_async_samples_in_flight_together_keep_their_own_answers(project):
     project.write(
         "test_async.py",
