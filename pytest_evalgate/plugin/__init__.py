@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ..runner.recorder import Recorder
 
 RECORDER = pytest.StashKey["Recorder"]()
+_OPTIONS_ARE_READ = pytest.StashKey[bool]()
 
 _FLAG: dict[str, Any] = {"action": "store_true"}
 _MANY: dict[str, Any] = {"action": "append", "default": []}
@@ -52,10 +53,20 @@ _ACTIVATING = (*_GATING, *_RECORDING)
 _INFORMING = ("help", "version", "markers", "showfixtures", "show_fixtures_per_test")
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
     group = parser.getgroup("evalgate", "release gate for LLM evals")
     for suffix, (kind, purpose) in (_GATING | _OTHERS).items():
         group.addoption(f"--evalgate{suffix}", help=purpose, **kind)
+    if config := pluginmanager.get_plugin("pytestconfig"):
+        config.add_cleanup(lambda: _after_early_refusal(config))
+
+
+def _after_early_refusal(config: pytest.Config) -> None:
+    """pytest can refuse its arguments before it calls any other hook of ours."""
+    if _OPTIONS_ARE_READ not in config.stash:
+        from .options import invalidate_typed_outputs
+
+        invalidate_typed_outputs(config)
 
 
 def _given(option: argparse.Namespace, suffixes: Iterable[str]) -> list[str]:
@@ -76,6 +87,7 @@ def is_active(option: argparse.Namespace) -> bool:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     """A conftest.py can end the run as it is imported, so the guards go up before that."""
     option = early_config.known_args_namespace
+    early_config.stash[_OPTIONS_ARE_READ] = True
     if not is_active(option):
         return (yield)
     from . import exit_code, inputs
@@ -94,6 +106,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     """The same guard, for a run in which a conftest.py loads this plugin or adds its options."""
+    config.stash[_OPTIONS_ARE_READ] = True
     if not is_active(config.option):
         return (yield)
     from . import exit_code

@@ -56,6 +56,10 @@ def watch(config: pytest.Config) -> _Inputs:
         inputs.files.named.update(_as_paths(config, inputs.variables.values()))
         if config.inipath:
             inputs.files.read(str(config.inipath))
+        # python-dotenv looks for these unseen, and opens only the first that exists.
+        for path in (str(folder / ".env") for folder in config.rootpath.parents):
+            inputs.files.named.add(path)
+            inputs.files.read(path)
         inputs.files.start()
         config.add_cleanup(inputs.files.stop)
         config.stash[_INPUTS] = inputs

@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import shlex
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
@@ -57,6 +59,21 @@ def invalidate_outputs(config: pytest.Config, option: argparse.Namespace) -> Non
         cut_off_saved_run(save, inputs, root, policy)
     if _runs_tests(option):
         note_start(Log.under(root))
+
+
+def invalidate_typed_outputs(config: pytest.Config) -> None:
+    """The same for arguments that pytest refused, so this parser forgives any mistake."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--evalgate-report", nargs="?", const="", action="append", default=[])
+    for name in ("save", "policy", "baseline", "regrade"):
+        parser.add_argument(f"--evalgate-{name}", nargs="?")
+    parser.set_defaults(collectonly=False, setuponly=False, setupplan=False)
+    # A config that was never given arguments has no settings and no rootdir.
+    with suppress(AttributeError, ValueError):
+        added = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
+        typed = [*added, *map(str, config.invocation_params.args)]
+        if any(word.startswith("--evalgate") for word in typed):
+            invalidate_outputs(config, parser.parse_known_args(typed)[0])
 
 
 def _runs_tests(option: argparse.Namespace) -> bool:

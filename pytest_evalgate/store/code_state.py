@@ -30,7 +30,7 @@ MOST_BYTES_READ = 64 * limits.MIB  # of files that the run may not even use
 # Tools keep their own records in these folders.
 RECORD_FOLDERS = frozenset({"__pycache__", ".git", ".evalgate", ".hypothesis", ".pytest_cache"})
 _NOT_CODE_FOLDERS = RECORD_FOLDERS | {"node_modules", ".tox", ".idea", ".vscode", "htmlcov"}
-_NOT_CODE_ENDINGS = (".log", "nohup.out", ".pyc", ".tmp", ".swp", ".coverage", ".DS_Store")
+_NOT_CODE_ENDINGS = (".log", "nohup.out", ".pyc", ".tmp", ".swp", ".DS_Store")
 _ORDINARY_FILE = ("H 100644", "H 100755")  # how `git ls-files -v --stage` begins its line
 _SUBMODULE = "160000"
 # Files are also hashed in the middle of tests, which may have put mocks in `os`.
@@ -204,7 +204,14 @@ def _digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
 def _code_files(paths: Iterable[str]) -> Iterator[str]:
     for path in paths:
         files = walk(path, _is_not_code) if os.path.isdir(path) else [path]
-        yield from (file for file in files if not file.endswith(_NOT_CODE_ENDINGS))
+        yield from (
+            file for file in files if not (file.endswith(_NOT_CODE_ENDINGS) or is_coverage(file))
+        )
+
+
+def is_coverage(path: str) -> bool:
+    """Whether it is coverage.py's data, which has a file for each process."""
+    return f"{os.path.basename(path)}.".startswith(".coverage.")
 
 
 def _may_be_code(name: str) -> bool:

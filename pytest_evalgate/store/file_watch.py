@@ -19,7 +19,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..files import limits
 from ..files.paths import relative_path
-from .code_state import MOST_BYTES_READ, RECORD_FOLDERS, digest_of, real_stat
+from .code_state import MOST_BYTES_READ, RECORD_FOLDERS, digest_of, is_coverage, real_stat
 
 _NOT_THE_USERS = RECORD_FOLDERS | {"site-packages", "dist-packages"}
 _MACHINE = ("/proc/", "/sys/", "/dev/", "/run/", "/var/run/", "/etc/host", "/etc/resolv.conf")
@@ -136,7 +136,7 @@ class FileWatch:
                     self.read(path)
 
     def _is_the_users(self, path: str) -> bool:
-        if path.startswith(_MACHINE) and not path.startswith(self._project):
+        if is_coverage(path) or (path.startswith(_MACHINE) and not path.startswith(self._project)):
             return False
         return not path.startswith(self._installed) and _NOT_THE_USERS.isdisjoint(
             path.split(os.sep)

@@ -141,6 +141,23 @@ def test_what_other_tools_leave_in_ignored_folders_does_not_count(project):
     resumes(project)
 
 
+def test_a_new_dotenv_file_above_the_project_counts(project, monkeypatch):
+    start(project)
+    monkeypatch.chdir(shutil.copytree(project.path, project.outside / "inner"))
+    project.gate()
+    (project.outside / ".env").write_text("MODEL=small")
+    starts_afresh(project, "../.env")
+
+
+@pytest.mark.slow
+def test_measuring_coverage_does_not_count(project):
+    start(project)
+    project.update("-p", "pytest_cov", "--cov=model", subprocess=True).expect(0)
+    project.script()
+    project.update(RESUME, "-p", "pytest_cov", "--cov=model", subprocess=True).expect(0, "Resumed")
+    assert project.calls == []
+
+
 def test_a_file_beside_a_project_in_the_temporary_folder_counts(project):
     (prompt := project.outside / "prompt.txt").write_text("one")
     start(project, body=f"open({os.path.relpath(prompt, project.path)!r}).close()")

@@ -14,6 +14,9 @@ MISHAPS = {
     "exit in conftest": ("conftest.py", "import pytest\ndef pytest_configure(): 1 / 0", []),
     "unknown option": ("notes.txt", "", ["--no-such-option"]),
     "bad value": ("notes.txt", "", ["--evalgate-repeat=none"]),
+    "missing value": ("notes.txt", "", ["--evalgate-repeat"]),
+    "another plugin's bad value": ("notes.txt", "", ["-p", "xdist", "-n", "many"]),
+    "missing plugin": ("notes.txt", "", ["-o", "required_plugins=absent"]),
     "missing path": ("notes.txt", "", ["absent.py"]),
     "bad cases": ("cases.jsonl", "{", []),
 }
