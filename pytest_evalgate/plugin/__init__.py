@@ -47,6 +47,7 @@ _OTHERS = {
     "-label": (_MANY | {"metavar": "K=V"}, "label the run, as in model=gpt-4o; repeatable"),
     "-show-outputs": (_FLAG, "put failure messages and recorded text in Markdown and annotations"),
 }
+OPTION_NAMES = [f"evalgate{suffix}".replace("-", "_") for suffix in _GATING | _OTHERS]
 # These make no sense in a plain run, so they turn the gate on too. A budget must never be ignored.
 _RECORDING = ("-update", "-renew", "-prune", "-new-only", "-resume", "-regrade", "-budget", "-save")
 _ACTIVATING = (*_GATING, *_RECORDING)

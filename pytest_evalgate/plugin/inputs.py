@@ -14,11 +14,12 @@ from ..files.secrets import remember_secrets
 from ..runner.messages import Link, Topic
 from ..store.environment import lasting_variables
 from ..store.file_watch import FileUse, FileWatch, unwatched
+from . import OPTION_NAMES
 
 # These options choose which tests run, where, and how that is shown. Any other may change the
 # system under test. They are named by their attribute of `config.option`.
 _ABOUT_THE_RUN = """
-    evalgate* file_or_dir keyword markexpr deselect ignore ignore_glob pyargs maxfail rootdir
+    file_or_dir keyword markexpr deselect ignore ignore_glob pyargs maxfail rootdir
     continue_on_collection_errors failedfirst newfirst stepwise* cacheclear basetemp
     verbose quiet no_header no_summary fold_skipped force_short_summary reportchars color capture
     code_highlight disable_warnings showlocals showcapture tbstyle xfail_tb fulltrace durations*
@@ -34,7 +35,7 @@ _OF_PLUGINS = {
     "pytest_cov": "cov_* no_cov*",
     "randomly": "randomly_*",
     "pytest-split": "splits group splitting_algorithm store_durations clean_durations",
-    "timeout": "timeout timeout_* session_timeout",
+    "timeout": "timeout timeout_method timeout_disable_debugger_detection session_timeout",
     "rerunfailures": "reruns* rerun_* only_rerun force_reruns fail_on_flaky",
     "html": "htmlpath self_contained_html",
 }
@@ -117,7 +118,7 @@ def _options(config: pytest.Config) -> dict[str, str]:
         names for plugin, names in _OF_PLUGINS.items() if config.pluginmanager.hasplugin(plugin)
     )
     about_the_run = re.compile(
-        "|".join(map(translate, " ".join([_ABOUT_THE_RUN, *loaded]).split()))
+        "|".join(map(translate, " ".join([_ABOUT_THE_RUN, *OPTION_NAMES, *loaded]).split()))
     )
     options = {
         f"the option --{name.replace('_', '-')}": str(value)

@@ -109,7 +109,11 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("options", [[], ["."], ["-m", "evalgate"]], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [[], *(pytest.param(each, marks=pytest.mark.slow) for each in (["."], ["-m", "evalgate"]))],
+    ids=str,
+)
 @pytest.mark.parametrize("edit", EDITS)
 def test_a_whole_run_prunes_what_is_gone(project, edit, options):
     suite(project)

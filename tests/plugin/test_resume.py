@@ -10,12 +10,6 @@ RESUME = "--evalgate-resume"
 SLOW_XDIST = pytest.param(XDIST, marks=pytest.mark.slow)
 
 
-@pytest.fixture(autouse=True)
-def same_variables(project, monkeypatch):
-    """pytester sets this for a subprocess, and a run in this process must resume that one."""
-    monkeypatch.setenv("PYTHONPATH", str(project.path))
-
-
 def git(project, *arguments):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
     subprocess.run(
@@ -23,7 +17,7 @@ def git(project, *arguments):
     )
 
 
-@pytest.fixture(params=["git", "no git"])
+@pytest.fixture(params=[pytest.param("git", marks=pytest.mark.slow), "no git"])
 def suite(project, request):
     project.write("prompt.txt", "be helpful")
     project.with_baseline(main=20)
@@ -162,6 +156,7 @@ def test_the_runs_own_output_files_are_not_taken_for_edits(suite, workers):
     suite.gate(RESUME).expect(0, "20 of 20 samples already had an answer")
 
 
+@pytest.mark.slow
 def test_the_log_keeps_its_latest_runs_and_the_baselines(project, monkeypatch):
     monkeypatch.setattr("pytest_evalgate.files.limits.LOG_RUNS", 2)
     project.with_baseline(main=1)
@@ -171,6 +166,7 @@ def test_the_log_keeps_its_latest_runs_and_the_baselines(project, monkeypatch):
     assert logged == {reports[0]["baseline"]["run_id"], *latest}
 
 
+@pytest.mark.slow
 def test_a_narrower_run_in_between_does_not_hide_a_whole_one(project):
     project.with_baseline(main=20, other=5).script(fail=ids("main", 20))
     project.gate().expect(1)
@@ -191,6 +187,7 @@ def test_a_database_that_the_evals_read_counts_as_code(suite):
     suite.gate(RESUME).expect(0, "nothing to resume", "kb.db")
 
 
+@pytest.mark.slow
 def test_committing_what_was_run_is_no_edit_but_editing_any_tracked_file_is(project):
     project.write("prompt.txt", "one")
     project.with_baseline(main=3)

@@ -12,6 +12,8 @@ from projects import XDIST
 
 from pytest_evalgate.store.environment import lasting_variables
 
+pytestmark = pytest.mark.slow  # each test starts git, and runs pytest several times
+
 RESUME = "--evalgate-resume"
 EVAL = """
 import os, pathlib, subprocess, sys, pytest_evalgate
@@ -149,7 +151,6 @@ def test_a_new_dotenv_file_above_the_project_counts(project, monkeypatch):
     starts_afresh(project, "../.env")
 
 
-@pytest.mark.slow
 def test_measuring_coverage_does_not_count(project):
     start(project)
     project.update("-p", "pytest_cov", "--cov=model", subprocess=True).expect(0)
@@ -166,9 +167,7 @@ def test_a_file_beside_a_project_in_the_temporary_folder_counts(project):
     starts_afresh(project, "prompt.txt")
 
 
-@pytest.mark.parametrize(
-    "workers", [(), pytest.param(XDIST, marks=pytest.mark.slow)], ids=["serial", "xdist"]
-)
+@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
 def test_what_a_conftest_reads_before_pytest_is_configured_counts(project, workers):
     project.write("local/prompt.txt", "one")
     project.write("conftest.py", "open('local/prompt.txt').close()")
@@ -178,7 +177,6 @@ def test_what_a_conftest_reads_before_pytest_is_configured_counts(project, worke
     starts_afresh(project, "local/prompt.txt", *workers)
 
 
-@pytest.mark.slow
 def test_what_only_xdists_controller_reads_counts(project):
     project.write("local/server.toml", "one")
     reading = "hasattr(session.config, 'workerinput') or open('local/server.toml').close()"
@@ -353,6 +351,7 @@ OPTIONS = """
 def pytest_addoption(parser):
     parser.addoption("--model", default="small")
     parser.addoption("--timeout")
+    parser.addoption("--evalgate-model")
     parser.addini("prompt", "")
 """
 
@@ -361,6 +360,7 @@ def pytest_addoption(parser):
     ("option", "cause"),
     [
         ("--model=large", "the option --model"),
+        ("--evalgate-model=large", "the option --evalgate-model"),
         ("--timeout=3", "the option --timeout"),
         ("-oprompt=short", "the option -o prompt"),
         ("-pmodel", "the option -p model"),
