@@ -125,6 +125,15 @@ class Sharing:
             return True
         if owner_of_scope(fixture.scope, item) is not item:
             return False
+        if fixture.argname.startswith("_xunit_setup_method"):
+            methods = (
+                getattr(item.cls, name, None) for name in ("setup_method", "teardown_method")
+            )
+            return any(
+                self._effects.changes_shared_state(method, ())
+                or self._effects.makes_thread_bound(method)
+                for method in filter(None, methods)
+            )
         if _is_known(fixture.func) or not self._effects.is_own(fixture.func):
             return fixture.argname not in _SAFE_FIXTURES
         return self._changes_state(fixture, _wider_arguments(fixture, item))

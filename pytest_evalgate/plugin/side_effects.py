@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from .source import Source, last_name, root, starts_with
+from .source import Source, last_name, mentions, root, starts_with
 
 # These act on the whole process, or work only on the thread that made them.
 _PROCESS_WIDE = re.compile(
@@ -35,6 +35,11 @@ _HARMLESS = {
     *("addfinalizer", "load_dotenv", "basicConfig", "setLevel", "collect"),
 }
 
+# Each of these changes only the argument in that place.
+_ACTS_ON_ARGUMENT = {
+    **dict.fromkeys(("shutil.rmtree", "os.remove", "os.unlink", "os.close", "asyncio.run"), 0),
+    **dict.fromkeys(("shutil.copy", "shutil.copyfile", "shutil.copytree", "json.dump"), 1),
+}
 # A function with such a name hands out an object that exists already, as `getLogger` does.
 _GETTERS = ("get", "current", "instance")
 
@@ -119,7 +124,9 @@ class SideEffects:
                 given = inspect.signature(callee).parameters if passes_shared else ()
                 if callee not in seen and self._changes(callee, given, seen):
                     return True
-            elif for_effect and not _is_harmless(call, own):
+            elif _overwrites_shared_file(call, own) or (
+                for_effect and not _is_harmless(call, source, own)
+            ):
                 return True
         return False
 
@@ -140,11 +147,17 @@ class SideEffects:
         return self._sources[function]
 
 
-def _is_harmless(call: ast.Call, own: set[str]) -> bool:
-    name = last_name(call.func)
-    if name == "rmtree" and call.args:
-        return starts_with(call.args[0], own)
-    return name in _HARMLESS or starts_with(call, own)
+def _is_harmless(call: ast.Call, source: Source, own: set[str]) -> bool:
+    place = _ACTS_ON_ARGUMENT.get(source.dotted(call.func))
+    if place is not None and place < len(call.args):
+        return starts_with(call.args[place], own)
+    return last_name(call.func) in _HARMLESS or starts_with(call, own)
+
+
+def _overwrites_shared_file(call: ast.Call, own: set[str]) -> bool:
+    given = (*call.args, *(keyword.value for keyword in call.keywords))
+    writes = any(getattr(argument, "value", None) in ("w", "wb", "w+") for argument in given)
+    return last_name(call.func) == "open" and writes and not mentions(call, own)
 
 
 def _layers(function: Any) -> Iterator[Any]:

@@ -31,7 +31,7 @@ class Source:
     @cached_property
     def names(self) -> list[str]:
         items = [target.value for target in self.assigned if isinstance(target, ast.Subscript)]
-        names = [*map(self._dotted, self._nodes), *(f"{self._dotted(i)}.set item" for i in items)]
+        names = [*map(self.dotted, self._nodes), *(f"{self.dotted(i)}.set item" for i in items)]
         return [name for name in names if name]
 
     @cached_property
@@ -47,7 +47,7 @@ class Source:
         return [
             target
             for target, value in self._assignments
-            if isinstance(target, ast.Attribute) and arguments & set(map(root, ast.walk(value)))
+            if isinstance(target, ast.Attribute) and mentions(value, arguments)
         ]
 
     @cached_property
@@ -132,7 +132,9 @@ class Source:
         """
         own = self.variables - set(shared)
         for target, value in self._assignments:
-            if isinstance(value, ast.Call):
+            if _is_path(value):
+                is_shared = not mentions(value, own)
+            elif isinstance(value, ast.Call):
                 is_shared = gives_shared(self._value_of(value.func))
             else:
                 is_shared = root(value) not in (*own, "")
@@ -171,9 +173,9 @@ class Source:
                         return True
         return False
 
-    def _dotted(self, node: ast.AST) -> str:
+    def dotted(self, node: ast.AST) -> str:
         if isinstance(node, ast.Attribute):
-            return f"{self._dotted(node.value)}.{node.attr}"
+            return f"{self.dotted(node.value)}.{node.attr}"
         if not isinstance(node, ast.Name):
             return ""
         if node.id in self._imported:
@@ -192,6 +194,17 @@ def root(node: ast.AST) -> str:
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Starred):
         node = node.value
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def mentions(node: ast.AST, names: set[str]) -> bool:
+    return any(root(part) in names for part in ast.walk(node))
+
+
+def _is_path(node: ast.expr) -> bool:
+    """Whether it builds a path, which is the same for each sample unless a part differs."""
+    if isinstance(node, ast.Call):
+        return last_name(node.func) in ("Path", "join")
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)
 
 
 def starts_with(node: ast.expr, names: set[str]) -> bool:

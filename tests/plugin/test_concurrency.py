@@ -261,6 +261,22 @@ def test_after(case): call("after" + case["id"], until=12)
     assert alone == {"alonec0", "alonec1", "ordinary"}
 
 
+@pytest.mark.parametrize(("body", "most"), [("self.seen = []", 3), ("self.seen.clear()", 1)])
+def test_setup_method_stops_the_overlap_only_if_it_changes_something_shared(flight, body, most):
+    flight.module(f"""
+class TestIt:
+    seen = []
+    def setup_method(self): {body}
+    @cases(3)
+    def test_it(self, case):
+        self.seen.append(case["id"])
+        call(case["id"], until={most})
+        assert self.seen == [case["id"]]
+""").run(3)
+    flight.assert_all_pass(3)
+    assert max(flight.company().values()) == most
+
+
 def test_a_hook_around_the_call_keeps_its_meaning(flight):
     hook = """
 @pytest.hookimpl(wrapper=True)

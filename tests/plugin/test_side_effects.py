@@ -7,7 +7,7 @@ import pytest
 from pytest_evalgate.plugin.side_effects import SideEffects
 
 MODULE = """
-import functools, logging, os, random, shutil, threading, time, pytest
+import asyncio, functools, json, logging, pathlib, os, random, shutil, threading, time, pytest
 from contextlib import contextmanager
 from os import environ
 from unittest import mock
@@ -59,6 +59,10 @@ OWN = [
     "if not os.environ.get('KEY'): pytest.skip()",
     "bot = Client(); reset(bot); return bot",
     "client = get_client(); yield client; client.close()",
+    "shutil.copytree('template', tmp_path / 'a')",
+    "with open(tmp_path / 'a', 'w') as file: json.dump({}, file)",
+    "path = pathlib.Path(tmp_path, 'a'); path.touch(); yield path; os.remove(path)",
+    "client = Client(); yield client; asyncio.run(client.close())",
     "with shared() as client: yield client",
     "with threading.Timer(1, print) as timer: yield timer",
     "with LOCK: MADE.append(1)",
@@ -69,6 +73,11 @@ OWN = [
 SHARED = [
     "BOT.reset()",
     "with LOCK: yield",
+    "shutil.copytree(tmp_path, 'work')",
+    "with open('state.json', 'w') as file: json.dump({}, file)",
+    "path = pathlib.Path('state.json'); path.write_text(''); return path",
+    "path = shared / 'state.json'; yield path; path.unlink()",
+    "yield; asyncio.run(BOT.reset())",
     "with shared: yield",
     "with shared.connection() as connection: yield connection",
     "LOCK.acquire(); yield; LOCK.release()",
