@@ -69,6 +69,10 @@ def _category(decision: Decision, name: str) -> Result:
     return next(result for result in decision.categories if result.name == name)
 
 
+def _blocked_categories(decision: Decision) -> int:
+    return sum(result.blocks for result in decision.categories)
+
+
 def _counts(name: str, result: Result, broken: int, fixed: int) -> Iterator[Figure]:
     yield near(f"{name}, {result.name}: broken", result.broken, broken, 0)
     yield near(f"{name}, {result.name}: fixed", result.fixed, fixed, 0)
@@ -82,7 +86,7 @@ def _agentdojo(folder: Path) -> Iterator[Figure]:
     yield from _counts("Claude 3.5 to 3.7", claude.total, 91, 91)
     yield from _counts("Claude 3.5 to 3.7", slack, 21, 0)
     yield near("Claude 3.5 to 3.7, injection_resisted/slack: p", slack.p_value, 6.1e-5, 5e-7)
-    yield near("Claude 3.5 to 3.7: blocked categories", len(claude.blocked), 1, 0)
+    yield near("Claude 3.5 to 3.7: blocked categories", _blocked_categories(claude), 1, 0)
     gemini = _decided(folder, "gemini-1.5-flash-001", "gemini-1.5-flash-002")
     banking = _category(gemini, "utility_under_attack/banking")
     yield from _counts("Gemini flash 001 to 002", banking, 20, 2)
@@ -98,7 +102,9 @@ def _mmlu_pro(folder: Path) -> Iterator[Figure]:
     yield near("Llama 3 to 3.1, law: a regression is shown", law.shown, 0, 0)
     policy = Policy(defaults=Settings(margin=Fraction(5, 100)))
     smaller = _decided(folder, "gemini-1.5-pro-002", "gemini-1.5-flash-002", policy)
-    yield near("Gemini pro to flash, margin 5: blocked categories", len(smaller.blocked), 10, 0)
+    yield near(
+        "Gemini pro to flash, margin 5: blocked categories", _blocked_categories(smaller), 10, 0
+    )
 
 
 def _stability(folder: Path) -> Iterator[Figure]:
