@@ -166,7 +166,7 @@ def what_fell(result: Result) -> str:
     if cause == "confirmed breaks" and result.breaks:
         count = len(result.breaks.confirmed)
         cases = f"{counted(count, 'case')} that used to pass now keep{'s' * (count == 1)} failing"
-        return f"in {name}, {cases}{_rates_in_brackets(result)}"
+        return f"in {result.name}, {cases}{_rates_in_brackets(result)}"
     if cause in ("floor", "ceiling") and result.level is not None:
         level, limit = values(result, result.level, float(getattr(result.settings, cause)))
         side = "below" if cause == "floor" else "above"
