@@ -201,6 +201,13 @@ def asyncio_plugin_runs(fixture: Fixture, config: pytest.Config) -> bool:
     return mode == "auto" or hasattr(fixture.func, "_force_asyncio_fixture")
 
 
+def has_old_asyncio_plugin(item: pytest.Item) -> bool:
+    """Before 1.1, pytest-asyncio ties async fixtures to its own loops as it collects them."""
+    module = type(item).__module__
+    is_its_item = module.startswith("pytest_asyncio")
+    return is_its_item and not hasattr(sys.modules[module], "_function_scoped_runner")
+
+
 def is_loop_of_one_test(fixture: Fixture) -> bool:
     """Whether this is the fixture by which pytest-asyncio makes an event loop for each test."""
     return fixture.argname == "_function_scoped_runner"

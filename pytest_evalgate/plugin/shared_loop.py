@@ -25,7 +25,7 @@ def runs_on_asyncio(item: pytest.Function) -> bool:
     """Whether pytest-asyncio or anyio would run this async test on a plain asyncio loop."""
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     if type(item).__module__.startswith("pytest_asyncio"):
-        return "_asyncio_loop_factory" not in parameters
+        return not ("_asyncio_loop_factory" in parameters or private.has_old_asyncio_plugin(item))
     backends = [f for f in private.fixtures_of(item) if f.argname == "anyio_backend"]
     if not backends or not item.config.pluginmanager.has_plugin("anyio"):
         return False
@@ -131,7 +131,7 @@ def _ties_to_a_loop(item: pytest.Item) -> set[object]:
     """What the item has in common with those that must be on its loop."""
     fixtures = (f for f in private.fixtures_of(item) if f.scope != "function" and _is_async(f))
     ties: set[object] = set(fixtures)
-    if type(item).__module__.startswith("pytest_asyncio"):
+    if type(item).__module__.startswith("pytest_asyncio") and _can_share(item):
         marker = item.get_closest_marker("asyncio")
         scope = marker and (marker.kwargs.get("loop_scope") or marker.kwargs.get("scope"))
         scope = scope or item.config.getini("asyncio_default_test_loop_scope")

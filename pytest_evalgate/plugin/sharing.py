@@ -50,6 +50,8 @@ class Sharing:
         marked = [mark.name for mark in item.iter_markers() if mark.name in _ALONE_MARKERS]
         if marked:
             return f"the marker `{marked[0]}`"
+        if private.has_old_asyncio_plugin(item):
+            return "a release of pytest-asyncio before 1.1"
         if inspect.iscoroutinefunction(item.obj) and not runs_on_asyncio(item):
             return "an event loop other than asyncio's own"
         test = (item.parent, item.function)

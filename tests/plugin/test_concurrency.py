@@ -184,6 +184,27 @@ async def test_after(): await use_client()
     flight.assert_all_pass(2)
 
 
+def test_an_old_pytest_asyncio_keeps_its_own_loops(flight):
+    flight.module("""
+@pytest.fixture(scope="module")
+async def loop(): return asyncio.get_running_loop()
+@pytest.mark.asyncio(loop_scope="session")
+@cases(2)
+async def test_it(case, loop): assert loop is asyncio.get_running_loop()
+""")
+    flight.project.write(
+        "conftest.py",
+        """
+import pytest, pytest_asyncio.plugin
+patch = pytest.MonkeyPatch()
+def pytest_collection_finish(): patch.delattr(pytest_asyncio.plugin, "_function_scoped_runner")
+def pytest_unconfigure(): patch.undo()
+""",
+    )
+    assert "pytest-asyncio before 1.1" in flight.run(2, *ASYNCIO).text
+    flight.assert_all_pass(2)
+
+
 def test_each_sample_has_its_own_fixtures_values_and_output(flight):
     flight.module("""
 class Client:
