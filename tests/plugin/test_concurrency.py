@@ -431,6 +431,7 @@ def test_a_call_that_nothing_awaited_is_never_a_pass(flight, body):
     flight.module(f"@cases(2)\n{body}").run(4, "-W", "ignore", code=2).expect(2, "nothing ran it")
 
 
+@pytest.mark.slow
 def test_async_evals_can_all_wait_in_threads_at_once(flight):
     flight.module(
         "@cases(40)\nasync def test_it(case): await asyncio.to_thread(call, case['id'], 40)"
@@ -588,6 +589,7 @@ def test_it(case):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "workers", [(), pytest.param(XDIST, marks=pytest.mark.slow)], ids=["one process", "xdist"]
 )

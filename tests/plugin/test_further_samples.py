@@ -50,6 +50,7 @@ def test_a_module_fixture_that_failed_is_called_again(project, at_once):
     assert project.calls.count("client 0") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_once", [1, 4])
 @pytest.mark.parametrize("retrier", RETRIERS)
 def test_retests_and_tries_are_counted_rightly_under_every_retry_plugin(project, retrier, at_once):
