@@ -116,7 +116,7 @@ def _share(policy: Policy, category: str, name: str) -> float | None:
 def _with_sums(result: Result, member: Member[Any]) -> Result:
     if result.measure.kind == "score":
         return result
-    paired = member.paired.take(member.paired.candidate.counts > 0)
+    paired = member.paired.answered()
     changes = paired.candidate.rates - paired.baseline.rates
     lost, gained = (round(float(part.clip(0).sum()), 9) for part in (-changes, changes))
     return replace(result, lost=lost, gained=gained)
