@@ -1,4 +1,4 @@
-"""Every figure on model calls, time and memory. It needs the `bench` extra, and Linux or macOS.
+"""The gate's own time and memory. It needs the `bench` extra, and Linux or macOS.
 
 python benchmarks [PART ...] [--rounds N] [--cpu] [--outcomes FOLDER]
 """

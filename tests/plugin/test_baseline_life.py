@@ -3,6 +3,8 @@
 import pytest
 from projects import ids
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def suite(project):
@@ -41,7 +43,6 @@ def test_a_partial_update_keeps_all_that_it_did_not_run(suite, selection, prune)
     assert list(outcomes(suite).values()) == ["pass"] * 20 + ["fail"] * 5
 
 
-@pytest.mark.slow
 def test_an_errored_case_keeps_its_old_answer(suite):
     suite.script(error=["main-000"])
     suite.update("--evalgate-prune").expect(0, "Kept from the old baseline: 1 case")
@@ -95,7 +96,6 @@ def test_a_damaged_baseline_is_refused_and_never_treated_as_absent(suite, damage
     assert (suite.calls, suite.baseline.read_text()) == ([], damaged)
 
 
-@pytest.mark.slow
 def test_promote_makes_the_last_run_the_baseline_with_no_calls(suite):
     suite.script(fail=ids("main", 15))
     suite.gate().expect(1)
@@ -114,14 +114,12 @@ def test_promote_new_only_adds_cases_and_changes_no_others(suite):
     assert [case for case, outcome in outcomes(suite).items() if outcome == "fail"] == ["main-020"]
 
 
-@pytest.mark.slow
 def test_promote_refuses_an_interrupted_run(suite):
     suite.script({"other-000": "SIGKILL"})
     suite.gate(subprocess=True)
     suite.evalgate("promote").expect(2, "The baseline is unchanged", "cut off")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "first_line"),
     [

@@ -3,6 +3,8 @@
 import pytest
 from projects import EVALS, XDIST, ids
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def suite(project):

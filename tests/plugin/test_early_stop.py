@@ -1,6 +1,8 @@
 import pytest
 from projects import XDIST, ids
 
+pytestmark = pytest.mark.slow
+
 STOP = ("--evalgate-early-stop", "--evalgate-seed=0")
 WORKERS = pytest.mark.parametrize(
     "workers", [(), pytest.param(XDIST, marks=pytest.mark.slow)], ids=["serial", "xdist"]
@@ -60,7 +62,6 @@ def test_a_block_stops_every_eval_and_no_ordinary_test(project, workers):
     assert len(project.calls) < 80
 
 
-@pytest.mark.slow
 def test_slow_wrong_answers_under_xdist_still_block(suite):
     suite.write("conftest.py", SLOW_WHEN_WRONG)
     suite.script(fail=ids("main", 30))
@@ -128,7 +129,6 @@ def test_repeats_are_drawn_one_by_one(suite):
     assert {call[-1] for call in suite.calls} == {"0", "1", "2"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("step", ["interrupt", "SIGKILL"])
 def test_resuming_goes_on_in_the_same_order(suite, step):
     uninterrupted, calls = suite.gate(*STOP).report, suite.calls
@@ -149,7 +149,6 @@ def test_resuming_a_stopped_run_is_free_or_runs_the_rest(suite):
     assert len(suite.calls) == 150 - first
 
 
-@pytest.mark.slow
 def test_a_saved_run_gives_the_same_decision_and_is_never_a_baseline(suite):
     suite.script(fail=ids("main", 60))
     live = suite.gate(*STOP, "--evalgate-save=run.jsonl").expect(1)

@@ -3,6 +3,8 @@
 import pytest
 from projects import EVALS, XDIST, ids
 
+pytestmark = pytest.mark.slow
+
 WAYS = {
     "serial": (),
     "concurrent": ("--evalgate-concurrency=4",),
@@ -50,7 +52,6 @@ def test_a_module_fixture_that_failed_is_called_again(project, at_once):
     assert project.calls.count("client 0") == 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("at_once", [1, 4])
 @pytest.mark.parametrize("retrier", RETRIERS)
 def test_retests_and_tries_are_counted_rightly_under_every_retry_plugin(project, retrier, at_once):

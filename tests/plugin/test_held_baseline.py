@@ -13,6 +13,8 @@ from pytest_evalgate.store.log import Log
 from pytest_evalgate.store.origins import origin_of
 from pytest_evalgate.store.outputs import old_outputs, outputs_in_step
 
+pytestmark = pytest.mark.slow
+
 NEW_ONLY = "--evalgate-new-only"
 OUTPUTS = "outputs: outputs.jsonl.gz\n"
 COST = "metrics: {cost: {better: lower, margin: 20%}}\n"
@@ -76,7 +78,6 @@ def test_renewing_replaces_what_it_names_and_refuses_a_typo(suite):
     assert failed(suite) == ["main-004", *ids("other", 3)]
 
 
-@pytest.mark.slow
 def test_each_category_keeps_the_age_of_the_run_that_answered_it(suite):
     first = read_stored(suite.baseline).header
     suite.update("--evalgate-only=other").expect(0)
@@ -108,14 +109,12 @@ def test_a_newly_named_metric_is_stored_and_no_grade_changes(suite, how):
     assert suite.calls == []
 
 
-@pytest.mark.slow
 def test_storing_a_new_metric_is_no_change_of_a_case(suite):
     suite.write("gate.yaml", OUTPUTS + COST)
     suite.script(fail=["main-000"])
     suite.update().expect(0, "1 changed", "new values of cost")
 
 
-@pytest.mark.slow
 def test_a_metric_is_stored_only_where_it_is_named_and_leaves_only_with_prune(suite):
     suite.write("gate.yaml", "categories: {other: {metrics: {cost: {margin: 1}}}}")
     suite.update().expect(0)
@@ -135,7 +134,6 @@ def test_retests_never_enter_the_baseline(project):
     assert [row.outcome for row in project.stored()] == ["fail", "pass", "pass"]
 
 
-@pytest.mark.slow
 def test_outputs_from_before_an_update_are_stale_for_just_its_cases(suite):
     old = suite.outputs.read_bytes()
     suite.update("-k", "main-001 or other").expect(0)

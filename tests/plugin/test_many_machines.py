@@ -9,6 +9,8 @@ from contextlib import ExitStack
 import pytest
 from projects import ids
 
+pytestmark = pytest.mark.slow
+
 SHARDS = [f"shard-{n}.jsonl" for n in range(1, 5)]
 SERVER = """
 import execnet.script.socketserver as server
@@ -59,7 +61,6 @@ def test_a_cut_off_shard_cannot_pass(sharded):
     sharded.evalgate("compare", sharded.baseline, *SHARDS).expect(2, "shard-4.jsonl was cut off")
 
 
-@pytest.mark.slow
 def test_a_killed_shard_does_not_leave_its_older_file_to_pass(sharded):
     sharded.script({"main-000": "SIGKILL"})
     sharded.run("--evalgate-save=shard-1.jsonl", subprocess=True)
@@ -91,7 +92,6 @@ def test_shards_of_different_labels_or_commits_are_refused(sharded):
     sharded.evalgate("compare", sharded.baseline, *SHARDS).expect(4, "differ in their commit")
 
 
-@pytest.mark.slow
 def test_workers_over_a_loopback_socket_in_other_folders_give_the_serial_categories(suite):
     suite.script(fail=ids("main", 12), error=["tone-001"])
     serial = suite.gate().expect(1)

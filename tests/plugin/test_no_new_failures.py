@@ -1,6 +1,8 @@
 import pytest
 from projects import XDIST, ids
 
+pytestmark = pytest.mark.slow
+
 KNOWN, FLAKY, STRAY = "main-010", "main-011", "main-012"
 LEAKS = ["main-003", "main-021", "main-038"]
 NOISE = {KNOWN: "fail", FLAKY: "fail", STRAY: ["fail", "pass"]}
@@ -40,7 +42,6 @@ def test_three_leaks_in_forty_block_and_noise_does_not(suite, options):
     assert outcome.category()["retests"] == len(suite.calls) - 40
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("leaks", [[], LEAKS])
 def test_each_shard_retests_its_own_cases(suite, leaks):
     suite.script(NOISE, fail=leaks)

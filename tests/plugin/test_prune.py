@@ -5,6 +5,8 @@ import textwrap
 import pytest
 from projects import XDIST
 
+pytestmark = pytest.mark.slow
+
 PRUNE = "--evalgate-prune"
 ROWS = '[{"id": "a"}, {"id": "b"}]'
 EVERY_CASE = {f"test_{name}[{case}]" for name in ("tone", "safety") for case in "ab"}

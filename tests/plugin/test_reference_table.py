@@ -17,6 +17,7 @@ def test_it(n):
 
 
 @pytest.mark.parametrize("row", [row for row in TABLE if THOROUGH or row.cases <= 1000], ids=str)
+@pytest.mark.slow
 def test_serially_and_under_xdist(project, row):
     project.write("test_it.py", SUITE.format(cases=row.cases))
     # pytester's in-process runs keep every hook call, which is slow for a large suite.

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from projects import XDIST, ids
 
+pytestmark = pytest.mark.slow
+
 RESUME = "--evalgate-resume"
 SLOW_XDIST = pytest.param(XDIST, marks=pytest.mark.slow)
 
@@ -27,7 +29,6 @@ def suite(project, request):
     return project
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("step", ["interrupt", "SIGKILL", "SIGTERM"])
 def test_resuming_pays_only_for_what_has_no_answer(project, step):
     project.write("gate.yaml", "defaults: {retries: 0}")
@@ -41,7 +42,6 @@ def test_resuming_pays_only_for_what_has_no_answer(project, step):
     assert resumed.report | {"candidate": None} == uninterrupted | {"candidate": None}
 
 
-@pytest.mark.slow
 def test_a_thread_timeout_loses_nothing(project):
     project.with_baseline(main=5).script(hang=["main-003"])
     timeout = ("-p", "timeout", "--timeout=2", "--timeout-method=thread")
@@ -71,7 +71,6 @@ def test_an_error_that_counts_as_a_wrong_answer_is_not_drawn_again(project, erro
     assert project.calls == ["main-019 0"]
 
 
-@pytest.mark.slow
 def test_such_an_error_survives_a_kill(project):
     project.write("gate.yaml", "defaults: {errors: fail}")
     project.with_baseline(main=3).script({"main-002": "SIGKILL"}, error=["main-000"])
@@ -156,7 +155,6 @@ def test_the_runs_own_output_files_are_not_taken_for_edits(suite, workers):
     suite.gate(RESUME).expect(0, "20 of 20 samples already had an answer")
 
 
-@pytest.mark.slow
 def test_the_log_keeps_its_latest_runs_and_the_baselines(project, monkeypatch):
     monkeypatch.setattr("pytest_evalgate.files.limits.LOG_RUNS", 2)
     project.with_baseline(main=1)
@@ -166,7 +164,6 @@ def test_the_log_keeps_its_latest_runs_and_the_baselines(project, monkeypatch):
     assert logged == {reports[0]["baseline"]["run_id"], *latest}
 
 
-@pytest.mark.slow
 def test_a_narrower_run_in_between_does_not_hide_a_whole_one(project):
     project.with_baseline(main=20, other=5).script(fail=ids("main", 20))
     project.gate().expect(1)
@@ -187,7 +184,6 @@ def test_a_database_that_the_evals_read_counts_as_code(suite):
     suite.gate(RESUME).expect(0, "nothing to resume", "kb.db")
 
 
-@pytest.mark.slow
 def test_committing_what_was_run_is_no_edit_but_editing_any_tracked_file_is(project):
     project.write("prompt.txt", "one")
     project.with_baseline(main=3)

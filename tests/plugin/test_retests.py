@@ -5,6 +5,8 @@ from collections import Counter
 import pytest
 from projects import EVALS, WAYS, ids
 
+pytestmark = pytest.mark.slow
+
 LEAKS = ["safety-003", "safety-017", "safety-031"]
 LEAK_KEYS = [f"test_answer[{case}]" for case in LEAKS]
 # One always fails, one was already unstable, and one fails by chance in the gate's first sample.

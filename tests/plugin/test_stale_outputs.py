@@ -6,6 +6,8 @@ import pytest
 
 from pytest_evalgate.cli import main
 
+pytestmark = pytest.mark.slow
+
 REPORTS = ["gate.json", "gate.md", "gate.html"]
 OUTPUTS = ["--evalgate-save=run.jsonl", *(f"--evalgate-report={name}" for name in REPORTS)]
 MISHAPS = {
