@@ -30,7 +30,7 @@ def test_a_run_that_is_already_blocked_stays_blocked(suite):
 
 @pytest.mark.parametrize(
     ("way", "in_flight"),
-    [pytest.param(XDIST, 2, marks=pytest.mark.slow), (["--evalgate-concurrency=4"], 4)],
+    [(XDIST, 2), (["--evalgate-concurrency=4"], 4)],
     ids=["xdist", "concurrent"],
 )
 def test_the_cap_is_for_the_whole_run(suite, way, in_flight):

@@ -4,9 +4,7 @@ from projects import XDIST, ids
 pytestmark = pytest.mark.slow
 
 STOP = ("--evalgate-early-stop", "--evalgate-seed=0")
-WORKERS = pytest.mark.parametrize(
-    "workers", [(), pytest.param(XDIST, marks=pytest.mark.slow)], ids=["serial", "xdist"]
-)
+WORKERS = pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
 WIDE = "defaults: {margin: 10%}\n"
 SLOW_WHEN_WRONG = """
 import time

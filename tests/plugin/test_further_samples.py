@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 WAYS = {
     "serial": (),
     "concurrent": ("--evalgate-concurrency=4",),
-    "xdist": pytest.param(XDIST, marks=pytest.mark.slow),
+    "xdist": XDIST,
 }
 RETRIERS = {
     "no plugin": (),

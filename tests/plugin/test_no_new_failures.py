@@ -24,7 +24,7 @@ def named(outcome):
     "options",
     [
         pytest.param((), id="serial"),
-        pytest.param(XDIST, id="xdist", marks=pytest.mark.slow),
+        pytest.param(XDIST, id="xdist"),
         pytest.param(("--evalgate-concurrency=8",), id="concurrent"),
         pytest.param(("--evalgate-early-stop",), id="early-stop"),
         pytest.param(("-p", "rerunfailures", "--reruns=2"), id="reruns"),

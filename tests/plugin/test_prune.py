@@ -39,7 +39,7 @@ def left(project, *options):
         ["-o", "python_files=test_tone.py"],
         ["-o", "python_functions=test_tone"],
         ["-o", "testpaths=test_tone.py"],
-        pytest.param(["test_tone.py", *XDIST], marks=pytest.mark.slow),
+        ["test_tone.py", *XDIST],
     ],
     ids=" ".join,
 )
@@ -113,7 +113,7 @@ EDITS = {
 
 @pytest.mark.parametrize(
     "options",
-    [[], *(pytest.param(each, marks=pytest.mark.slow) for each in (["."], ["-m", "evalgate"]))],
+    [[], ["."], ["-m", "evalgate"]],
     ids=str,
 )
 @pytest.mark.parametrize("edit", EDITS)

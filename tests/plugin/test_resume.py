@@ -9,7 +9,6 @@ from projects import XDIST, ids
 pytestmark = pytest.mark.slow
 
 RESUME = "--evalgate-resume"
-SLOW_XDIST = pytest.param(XDIST, marks=pytest.mark.slow)
 
 
 def git(project, *arguments):
@@ -19,7 +18,7 @@ def git(project, *arguments):
     )
 
 
-@pytest.fixture(params=[pytest.param("git", marks=pytest.mark.slow), "no git"])
+@pytest.fixture(params=["git", "no git"])
 def suite(project, request):
     project.write("prompt.txt", "be helpful")
     project.with_baseline(main=20)
@@ -51,7 +50,7 @@ def test_a_thread_timeout_loses_nothing(project):
     assert len(project.calls) == 2
 
 
-@pytest.mark.parametrize("workers", [(), SLOW_XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
 def test_resuming_a_finished_run_gives_its_verdict_for_free(project, workers):
     project.with_baseline(main=20).script({"*": "fail"})
     project.gate("--evalgate-repeat=2", *workers).expect(1)
@@ -140,7 +139,7 @@ def test_no_answer_is_reused_for_a_case_that_changed_outside_the_project(project
     assert project.calls == ["b 0"]
 
 
-@pytest.mark.parametrize("workers", [(), SLOW_XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", [(), XDIST], ids=["serial", "xdist"])
 def test_the_runs_own_output_files_are_not_taken_for_edits(suite, workers):
     suite.write(
         "conftest.py",
