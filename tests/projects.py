@@ -46,6 +46,7 @@ def ask(case_id, sample=0):
     if step == "exit":
         pytest.exit("done", returncode=0)
     if step == "crash":
+        time.sleep(0.5)  # xdist itself breaks if a worker dies while it is being sent more tests.
         os._exit(1)
     if step in ("SIGKILL", "SIGTERM"):
         os.kill(os.getpid(), getattr(signal, step))
