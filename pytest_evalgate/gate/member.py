@@ -10,7 +10,8 @@ import numpy as np
 from ..policy.model import Settings
 from ..stats.arrays import Ints
 from ..stats.checks import Paired
-from ..stats.comparison import Comparison, PairedValues
+from ..stats.comparison import Comparison
+from ..stats.paired import PairedValues
 from .breaks import Breaks
 from .metrics import PASS_FAIL, Measure
 from .rules import Cause, Rule, rule_of
@@ -19,9 +20,9 @@ from .rules import Cause, Rule, rule_of
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
-    Pairs = TypeVar("Pairs", bound=PairedValues, default=Paired)
+    Pairs = TypeVar("Pairs", bound=PairedValues[Any], default=Paired)
 else:
-    from typing import TypeVar
+    from typing import Any, TypeVar
 
     Pairs = TypeVar("Pairs")
 

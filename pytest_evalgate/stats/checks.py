@@ -11,52 +11,16 @@ import numpy as np
 
 from . import exact, intervals, power, sizing
 from .answers import Answers, cluster_index, design_effect, typical_cluster_size
-from .arrays import Bools, Floats, Ints
+from .arrays import Floats, Ints
 from .comparison import FEWEST_CHANGES
 from .intervals import Interval
+from .paired import PairedValues
 
 _FINEST_GRID = math.lcm(*range(1, 17))
 
 
 @dataclass(frozen=True)
-class Paired:
-    """The same cases in two runs. Each has a baseline answer; the candidate may have none."""
-
-    baseline: Answers
-    candidate: Answers
-    clusters: Ints  # a number for each cluster, and -1 for a case in none
-    missing: Ints  # planned candidate samples without an answer
-
-    @classmethod
-    def complete(
-        cls, baseline: Answers, candidate: Answers, clusters: Ints | None = None
-    ) -> "Paired":
-        none = np.zeros(len(baseline), dtype=np.int32)
-        return cls(baseline, candidate, none - 1 if clusters is None else clusters, none)
-
-    def __len__(self) -> int:
-        return len(self.baseline)
-
-    def take(self, cases: Ints | Bools) -> "Paired":
-        return Paired(
-            self.baseline.take(cases),
-            self.candidate.take(cases),
-            self.clusters[cases],
-            self.missing[cases],
-        )
-
-    def answered(self) -> "Paired":
-        has_answer = self.candidate.counts > 0
-        return self if has_answer.all() else self.take(has_answer)
-
-    @property
-    def missing_samples(self) -> int:
-        return int(self.missing.sum())
-
-    @property
-    def unpaired_cases(self) -> int:
-        return int(np.count_nonzero(self.missing[self.candidate.counts == 0]))
-
+class Paired(PairedValues[Answers]):
     def compared(self) -> "CheckComparison":
         return CheckComparison.of(self)
 

@@ -50,21 +50,3 @@ class Comparison(Protocol):
 
     def cases_to_rule_out(self, drop: float, confidence: float, wanted_power: float) -> int | None:
         """How many it takes for the interval to rule out `drop`, when nothing is worse."""
-
-
-class PairedValues(Protocol):
-    """The same cases in two runs. Each has a baseline value; the candidate may have none."""
-
-    def __len__(self) -> int: ...
-
-    @property
-    def missing_samples(self) -> int: ...
-
-    @property
-    def unpaired_cases(self) -> int:
-        """The cases that should have a candidate value and have none."""
-
-    def compared(self) -> Comparison: ...
-
-    def at_worst(self) -> "PairedValues":
-        """With a bad value in place of each missing one."""

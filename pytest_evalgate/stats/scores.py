@@ -10,9 +10,10 @@ from scipy.special import ndtr, ndtri
 
 from . import intervals, power
 from .answers import cluster_index, design_effect
-from .arrays import Bools, Floats, Ints
+from .arrays import Floats, Ints
 from .comparison import FEWEST_CHANGES
 from .intervals import Interval
+from .paired import PairedValues
 from .permutation import permutation_p
 from .values import Values
 
@@ -25,39 +26,11 @@ _MARGINS_IN_SCALE = 20
 
 
 @dataclass(frozen=True)
-class PairedScores:
-    """The same cases in two runs. Each has a baseline value; the candidate may have none."""
-
-    baseline: Values
-    candidate: Values
-    clusters: Ints  # a number for each cluster, and -1 for a case in none
-    missing: Ints  # planned candidate samples without a value
+class PairedScores(PairedValues[Values]):
     margin: float = 0.0
 
-    @classmethod
-    def complete(
-        cls, baseline: Values, candidate: Values, clusters: Ints | None = None
-    ) -> "PairedScores":
-        none = np.zeros(len(baseline), dtype=np.int32)
-        return cls(baseline, candidate, none - 1 if clusters is None else clusters, none)
-
-    def __len__(self) -> int:
-        return len(self.baseline)
-
-    def take(self, cases: Ints | Bools) -> "PairedScores":
-        sides = self.baseline.take(cases), self.candidate.take(cases)
-        return PairedScores(*sides, self.clusters[cases], self.missing[cases], self.margin)
-
-    @property
-    def missing_samples(self) -> int:
-        return int(self.missing.sum())
-
-    @property
-    def unpaired_cases(self) -> int:
-        return int(np.count_nonzero(self.missing[self.candidate.counts == 0]))
-
     def compared(self) -> "ScoreComparison":
-        both = self.take(self.candidate.counts > 0)
+        both = self.answered()
         clusters = cluster_index(both.clusters)
         return ScoreComparison(both.baseline, both.candidate, clusters, self.margin)
 
