@@ -6,6 +6,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from pytest_evalgate.importers.choices import Choices
+from pytest_evalgate.importers.sources import named_runs
 from pytest_evalgate.policy.loading import load_policy
 from pytest_evalgate.runs.records import Sample
 from pytest_evalgate.runs.run import Run
@@ -59,3 +61,7 @@ def write_table(path, run):
             grade = grades.get(row.outcome, "")
             table.writerow([row.case, row.category, row.cluster, row.sample, row.split, grade])
     return path
+
+
+def read_runs(path):
+    return list(named_runs(str(path), None, Choices({})).values())

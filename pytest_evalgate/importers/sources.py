@@ -38,16 +38,6 @@ def read_run(source: str | Path, log: Log | None = None, **options: "Unpack[Opti
     return run
 
 
-def read_runs(
-    source: str | Path, log: Log | None = None, **options: "Unpack[Options]"
-) -> list[Run]:
-    """The runs in a file, the one chosen by `FILE@NAME`, or one from the log."""
-    choices = Choices(options)
-    runs = named_runs(str(source), log, choices)
-    choices.check_used([str(source)])
-    return list(runs.values())
-
-
 def only_run(source: str, log: Log | None, choices: Choices) -> Run:
     runs = named_runs(source, log, choices)
     *others, last = runs

@@ -5,8 +5,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from support import read_runs
 
-from pytest_evalgate.importers.sources import read_run, read_runs
+from pytest_evalgate.importers.sources import read_run
 
 FIXTURE = Path(__file__).parent / "fixtures" / "promptfoo.jsonl"
 

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
+from support import read_runs
 
 from pytest_evalgate import InputError, read_run
-from pytest_evalgate.importers.sources import read_runs
 
 GRADERS = Path(__file__).parent / "fixtures" / "promptfoo_graders.json"
 

@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
+from support import read_runs
 
 from pytest_evalgate.errors import InputError
-from pytest_evalgate.importers.sources import read_run, read_runs
+from pytest_evalgate.importers.sources import read_run
 
 PLAIN = "case_id,category,passed\n007,tone,1\n7,tone,0\n問題-ид,résumé,1\n"
 EXPECTED = [("007", "tone", "pass"), ("7", "tone", "fail"), ("問題-ид", "résumé", "pass")]
