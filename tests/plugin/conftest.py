@@ -1,6 +1,7 @@
 from importlib import import_module
 
 import pytest
+from flights import Flight
 from projects import Project
 
 # An in-process run drops the modules that it imported, and compiled ones can't be loaded twice.
@@ -18,3 +19,8 @@ def project(pytester, monkeypatch, tmp_path):
     monkeypatch.setenv("PYTHONPATH", str(pytester.path))
     monkeypatch.setenv("OUTSIDE", str(tmp_path))
     return Project(pytester, tmp_path)
+
+
+@pytest.fixture
+def flight(project):
+    return Flight(project)
